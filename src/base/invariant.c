@@ -1,0 +1,11 @@
+#include "base/invariant.h"
+
+#include <stdlib.h>
+
+#include "base/log.h"
+
+void invariant_broken(const char *condition, const char *file, int line)
+{
+    log_error("bug: %s is false at %s:%d", condition, file, line);
+    abort();
+}

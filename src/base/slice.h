@@ -1,0 +1,108 @@
+/* A view of bytes that someone else owns. Not terminated by NUL. */
+#ifndef SANDGATE_BASE_SLICE_H
+#define SANDGATE_BASE_SLICE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+struct slice {
+    const char *data;
+    size_t size;
+};
+
+#define SLICE_INIT(literal)                                                                        \
+    {                                                                                              \
+        "" literal, sizeof(literal) - 1                                                            \
+    }
+#define SLICE(literal) ((struct slice)SLICE_INIT(literal))
+/* The arguments for "%.*s". */
+#define SLICE_ARGS(slice) (int)(slice).size, (slice).size > 0 ? (slice).data : ""
+
+enum {
+    DECIMAL_SIZE = 20
+};
+
+static inline char ascii_lower(char c)
+{
+    return (char)(c >= 'A' && c <= 'Z' ? c | 0x20 : c);
+}
+
+static inline struct slice slice_of(const char *text)
+{
+    return (struct slice){ text, text == NULL ? 0 : strlen(text) };
+}
+
+static inline struct slice slice_first(struct slice text, size_t count)
+{
+    return (struct slice){ text.data, count < text.size ? count : text.size };
+}
+
+static inline struct slice slice_skip(struct slice text, size_t count)
+{
+    return count == 0 ? text : (struct slice){ text.data + count, text.size - count };
+}
+
+static inline bool slice_equals(struct slice a, struct slice b)
+{
+    return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+}
+
+static inline bool slice_starts_with(struct slice text, struct slice prefix)
+{
+    return slice_equals(slice_first(text, prefix.size), prefix);
+}
+
+/* The "nocase" functions fold ASCII only, whatever the locale. */
+static inline bool slice_equals_nocase(struct slice a, struct slice b)
+{
+    if (a.size != b.size)
+        return false;
+    for (size_t i = 0; i < a.size; i++) {
+        if (a.data[i] != b.data[i] && ascii_lower(a.data[i]) != ascii_lower(b.data[i]))
+            return false;
+    }
+    return true;
+}
+
+static inline bool slice_starts_with_nocase(struct slice text, struct slice prefix)
+{
+    return slice_equals_nocase(slice_first(text, prefix.size), prefix);
+}
+
+/* Copies the bytes to `to`, and returns the place after them. */
+static inline char *slice_copy(char *to, struct slice text)
+{
+    if (text.size > 0)
+        memcpy(to, text.data, text.size);
+    return to + text.size;
+}
+
+static inline size_t size_min(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline size_t size_max(size_t a, size_t b)
+{
+    return a > b ? a : b;
+}
+
+/* a - b, or 0 where that would be negative. */
+static inline size_t size_minus(size_t a, size_t b)
+{
+    return a > b ? a - b : 0;
+}
+
+bool slice_contains(struct slice text, char c);
+/* Without spaces and tabs at either end. */
+struct slice slice_trim(struct slice text);
+/* Takes what precedes the first separator (or all) off *rest, and drops the separator. */
+struct slice slice_split(struct slice *rest, char separator);
+/* Digits only; false when there are none, or when the number is above max. */
+bool slice_to_number(struct slice digits, uint64_t max, uint64_t *number);
+/* The result points into space. */
+struct slice slice_from_number(char space[DECIMAL_SIZE], uint64_t number);
+
+#endif
