@@ -1,0 +1,64 @@
+/* The bound on open connections, and who gives way at it. */
+#include <stdatomic.h>
+
+#include "base/clock.h"
+#include "net/conn_private.h"
+
+/* A connection that has only just become idle is probably about to be used. */
+enum {
+    SHED_AFTER_MS = 500
+};
+
+static atomic_size_t limit = SIZE_MAX, count;
+static _Thread_local struct link idle_conns;
+
+void conn_set_limit(size_t most)
+{
+    atomic_store_explicit(&limit, most, memory_order_relaxed);
+}
+
+size_t conn_count(void)
+{
+    return atomic_load_explicit(&count, memory_order_relaxed);
+}
+
+void conn_count_change(int by)
+{
+    atomic_fetch_add_explicit(&count, (size_t)by, memory_order_relaxed);
+}
+
+static bool eighths_used(size_t eighths)
+{
+    size_t most = atomic_load_explicit(&limit, memory_order_relaxed);
+
+    return conn_count() >= most - most / 8 * (8 - eighths);
+}
+
+bool conn_supply_is_short(void)
+{
+    return eighths_used(6);
+}
+
+void conn_set_idle(struct conn *conn, bool idle)
+{
+    if (!idle) {
+        link_remove(&conn->idle_link);
+    } else if (!link_is_listed(&conn->idle_link) && conn->fd >= 0) {
+        conn->idle_since = (uint32_t)clock_now();
+        list_append(&idle_conns, &conn->idle_link);
+    }
+}
+
+bool conn_make_room(bool for_client)
+{
+    if (!eighths_used(for_client ? 7 : 8))
+        return true;
+    if (list_is_empty(&idle_conns))
+        return false;
+    struct conn *oldest = CONTAINER_OF(list_first(&idle_conns), struct conn, idle_link);
+
+    if (for_client && (uint32_t)clock_now() - oldest->idle_since < SHED_AFTER_MS)
+        return false;
+    conn_close_socket(oldest);
+    return true;
+}
