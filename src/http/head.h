@@ -1,0 +1,118 @@
+/* A request head, a reply head or a set of trailers, the same for every HTTP version. Codecs take
+ * hop-by-hop fields out as they read, and put their own in as they write.
+ *
+ * A head owns its array of fields and borrows all text, unless head_clone() made it. */
+#ifndef SANDGATE_HTTP_HEAD_H
+#define SANDGATE_HTTP_HEAD_H
+
+#include "base/slice.h"
+
+/* The fields that we act on, each with the spelling that HTTP/1 peers expect. */
+#define KNOWN_FIELDS(X)                                                                            \
+    X(ACCEPT, "Accept")                                                                            \
+    X(AUTHORIZATION, "Authorization")                                                              \
+    X(CDN_LOOP, "CDN-Loop")                                                                        \
+    X(CONNECTION, "Connection")                                                                    \
+    X(CONTENT_LENGTH, "Content-Length")                                                            \
+    X(CONTENT_TYPE, "Content-Type")                                                                \
+    X(COOKIE, "Cookie")                                                                            \
+    X(EXPECT, "Expect")                                                                            \
+    X(FORWARDED, "Forwarded")                                                                      \
+    X(HOST, "Host")                                                                                \
+    X(HTTP2_SETTINGS, "HTTP2-Settings")                                                            \
+    X(KEEP_ALIVE, "Keep-Alive")                                                                    \
+    X(ORIGIN, "Origin")                                                                            \
+    X(PROXY_AUTHORIZATION, "Proxy-Authorization")                                                  \
+    X(PROXY_CONNECTION, "Proxy-Connection")                                                        \
+    X(SANDBOX_ID, "E2b-Sandbox-Id")                                                                \
+    X(SANDBOX_PORT, "E2b-Sandbox-Port")                                                            \
+    X(SET_COOKIE, "Set-Cookie")                                                                    \
+    X(TE, "TE")                                                                                    \
+    X(TRAFFIC_TOKEN, "E2b-Traffic-Access-Token")                                                   \
+    X(TRAILER, "Trailer")                                                                          \
+    X(TRANSFER_ENCODING, "Transfer-Encoding")                                                      \
+    X(UPGRADE, "Upgrade")                                                                          \
+    X(WEBSOCKET_ACCEPT, "Sec-WebSocket-Accept")                                                    \
+    X(WEBSOCKET_EXTENSIONS, "Sec-WebSocket-Extensions")                                            \
+    X(WEBSOCKET_KEY, "Sec-WebSocket-Key")                                                          \
+    X(WEBSOCKET_PROTOCOL, "Sec-WebSocket-Protocol")                                                \
+    X(WEBSOCKET_VERSION, "Sec-WebSocket-Version")                                                  \
+    X(X_FORWARDED_FOR, "X-Forwarded-For")                                                          \
+    X(X_FORWARDED_HOST, "X-Forwarded-Host")                                                        \
+    X(X_FORWARDED_PREFIX, "X-Forwarded-Prefix")                                                    \
+    X(X_FORWARDED_PROTO, "X-Forwarded-Proto")                                                      \
+    X(X_REAL_IP, "X-Real-IP")
+
+#define AS_FIELD_ID(id, name) FIELD_##id,
+enum field_id {
+    FIELD_OTHER,
+    KNOWN_FIELDS(AS_FIELD_ID) FIELD_ID_COUNT
+};
+
+/* A member of a set of field IDs. */
+#define FIELD_BIT(id) ((uint64_t)1 << (id))
+#define LENGTH_UNKNOWN ((int64_t)-1)
+
+struct field {
+    struct slice name, value;
+    enum field_id id;
+};
+
+enum http_version {
+    HTTP_1_1,
+    HTTP_1_0,
+    HTTP_2
+};
+
+struct head {
+    /* Requests. The authority is what counts: a Host field only marks its place in the order. */
+    struct slice method, target, authority;
+    /* Replies. */
+    unsigned status;
+    struct slice reason;
+
+    enum http_version version;
+    /* The protocols offered by a request, or the one chosen by a 101. */
+    struct slice upgrade;
+    /* What counts, too: a Content-Length field only marks its place. */
+    int64_t content_length;
+
+    struct field *fields;
+    uint32_t count, capacity;
+    uint64_t present; /* the set of the fields' IDs */
+    bool failed;      /* a field was lost for lack of memory */
+};
+
+#define HEAD_EMPTY ((struct head){ .content_length = LENGTH_UNKNOWN })
+
+enum field_id field_identify(struct slice name);
+struct slice field_name(enum field_id id);
+
+void head_add_field(struct head *head, struct field field);
+void head_add(struct head *head, struct slice name, struct slice value);
+void head_add_known(struct head *head, enum field_id id, struct slice value);
+void head_remove(struct head *head, uint64_t ids);
+/* Frees the array of fields, and leaves the head empty. */
+void head_release(struct head *head);
+
+static inline bool head_has(const struct head *head, enum field_id id)
+{
+    return (head->present & FIELD_BIT(id)) != 0;
+}
+
+/* The first such field's value; empty when there is none. */
+struct slice head_value(const struct head *head, enum field_id id);
+struct slice head_value_named(const struct head *head, struct slice name);
+size_t head_count(const struct head *head, enum field_id id);
+
+/* A copy with all its text in one block, for block_free(). Fields can be removed from it, but not
+ * added. NULL when memory has run out. */
+struct head *head_clone(const struct head *head);
+
+/* Does the comma-separated list hold this token, in any letter case? */
+bool token_list_has(struct slice list, struct slice token);
+/* A reply with this status never has a body, whatever its fields say. */
+bool status_forbids_body(unsigned status);
+struct slice status_reason(unsigned status);
+
+#endif

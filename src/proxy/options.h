@@ -1,0 +1,47 @@
+/* What the operator and the profile decide about proxying. Whoever fills this owns all that it
+ * points to. */
+#ifndef SANDGATE_PROXY_OPTIONS_H
+#define SANDGATE_PROXY_OPTIONS_H
+
+#include <openssl/types.h>
+
+#include "base/address.h"
+
+/* How a platform spells its sandbox IDs. */
+struct target_grammar {
+    /* IDs have no hyphen, and what follows one in a host is ignored. */
+    bool id_ends_at_hyphen;
+};
+
+struct api_options {
+    const char *host; /* NULL without a control plane; an IPv6 address has no brackets */
+    uint16_t port;
+    bool tls;
+};
+
+struct proxy_options {
+    const struct target_grammar *grammar;
+    /* In lower case, with no dot at either end. With none, any domain will do. */
+    const char *const *domains;
+    size_t domain_count;
+    bool path_routing;
+    struct api_options api;
+
+    const struct network *trusted_proxies;
+    size_t trusted_proxy_count;
+    uint64_t max_hops;
+
+    /* Routes reach any loopback port, and so other sites' pages are refused. */
+    bool dev;
+    /* Exceptions to that refusal, as "scheme://host[:port]". */
+    const char *const *allowed_origins;
+    size_t allowed_origin_count;
+
+    SSL_CTX *upstream_tls; /* never NULL */
+    uint64_t connect_timeout_ms;
+    uint64_t port_wait_ms;
+    uint64_t upstream_idle_timeout_ms;
+    uint64_t stream_idle_timeout_ms;
+};
+
+#endif
