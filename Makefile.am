@@ -1,16 +1,27 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src $(DEPS_CFLAGS)
-AM_CFLAGS = -std=c11 -pthread -fstack-protector-strong -Wall -Wextra -Wno-unused-parameter \
+AM_CFLAGS = -std=c11 -pthread $(TOOLCHAIN_CFLAGS) -Wall -Wextra -Wno-unused-parameter \
 	-Wno-missing-field-initializers -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla \
 	-Wformat=2
+AM_LDFLAGS = -pie -Wl,-z,relro,-z,now
 
 noinst_LIBRARIES = libsandgate.a
 libsandgate_a_SOURCES =
-LDADD = libsandgate.a
+EXTRA_DIST = LICENSE bootstrap tests/unit/unit.h
+
+# A unit test is one C file, named in a tests/unit/*.am.
 check_PROGRAMS =
-EXTRA_DIST = LICENSE
+LDADD = libsandgate.a -lcmocka
+TESTS = $(check_PROGRAMS)
 
 include src/base/sources.am
 include src/net/sources.am
 include src/http/sources.am
 include src/routes/sources.am
 include src/proxy/sources.am
+
+include tests/unit/base.am
+
+# Pass more options to pytest with `make check PYTEST_FLAGS='-k reload'`.
+check-local: check-TESTS
+	SANDGATE=$(abs_builddir)/sandgate $(PYTHON) -B -m pytest -p no:cacheprovider -q -n 4 \
+		$(srcdir)/tests/blackbox $(PYTEST_FLAGS)
