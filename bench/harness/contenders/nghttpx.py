@@ -1,0 +1,43 @@
+"""nghttpx as a contender."""
+
+from ..model import LOOPBACK, Protocol, Tuning
+from ..system import Command
+from .base import Contender, Launch
+
+
+def _command(launch: Launch) -> Command:
+    h2c = ";;proto=h2" if launch.tuning.upstream is Protocol.HTTP2 else ""
+    return [
+        launch.program, "--conf=/dev/null", "--single-process", "--single-thread",
+        f"--frontend={LOOPBACK},{launch.port}{'' if launch.tls else ';no-tls'}",
+        f"--backend={LOOPBACK},{launch.node_port}{h2c}",
+        "--backend-keep-alive-timeout=10m", "--log-level=ERROR",
+        "--no-via", "--no-add-x-forwarded-proto", "--no-location-rewrite", "--no-server-push",
+        "--no-ocsp", "--tls13-ciphers=TLS_AES_128_GCM_SHA256", "--tls-dyn-rec-warmup-threshold=0",
+        *launch.tuning.settings,
+        *([launch.site.pem, launch.site.pem] if launch.tls else []),
+    ]
+
+
+def _buffers(size: str) -> Tuning:
+    return Tuning(f"{size} buffers", settings=(
+        f"--backend-request-buffer={size}", f"--backend-response-buffer={size}",
+        "--frontend-http2-window-size=1M", "--frontend-http2-connection-window-size=16M",
+    ))
+
+
+_KEEP_ALIVE = Tuning("keep-alive")
+_SMALL_TO_H2C = (Tuning("h2c", Protocol.HTTP2), _KEEP_ALIVE)
+_BULK = (_buffers("1M"), _buffers("128K"), _buffers("4M"))
+
+CONTENDER = Contender("nghttpx", "--version", _command, {
+    "h2-h2c": _SMALL_TO_H2C,
+    "h1-h2c": _SMALL_TO_H2C,
+    "h1-h1": (_KEEP_ALIVE,),
+    "download": _BULK,
+    "upload": _BULK,
+    "h2-download": _BULK,
+    "h2-upload": _BULK,
+    "websocket": (Tuning("defaults"),),
+    "handshake": (_KEEP_ALIVE,),
+})

@@ -1,0 +1,50 @@
+"""Cleartext HTTP/1.1 keep-alive load, from wrk."""
+
+import json
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..model import HEADERS, LOOPBACK, SANDBOX_HOST, BenchError, Exchange, Protocol
+from ..system import Command, output_of
+from .base import REPLY_SECONDS, Load, Target
+from .replies import check_exchange, check_volume
+
+
+@dataclass(frozen=True)
+class Http1(Load):
+    exchange: Exchange
+    connections: int
+    sandboxes: int = 1
+
+    def check(self, target: Target) -> None:
+        check_exchange(target, self.exchange, Protocol.HTTP1, self.tls)
+
+    def run(self, target: Target, seconds: float) -> int:
+        return self._wrk(target, seconds, "random")
+
+    def warm_up(self, target: Target) -> None:
+        """Visits every sandbox."""
+        visited = 0
+        while visited < self.sandboxes:
+            visited += self._wrk(target, 0.2 if self.sandboxes == 1 else 1, str(visited))
+
+    def _wrk(self, target: Target, seconds: float, order: str) -> int:
+        size = self.exchange.request_bytes
+        command: Command = [
+            # wrk counts in whole seconds, but also ends in good order on SIGINT.
+            "timeout", "--foreground", "--preserve-status", "--signal=INT", str(seconds),
+            "wrk", "-t1", f"-c{self.connections}", f"-d{math.ceil(seconds) + 1}",
+            f"--timeout={REPLY_SECONDS}", *(f"-H{header}" for header in HEADERS),
+            "-s", Path(__file__).with_name("wrk.lua"),
+            f"http://{LOOPBACK}:{target.port}{self.exchange.path}", "--",
+            SANDBOX_HOST, str(self.sandboxes), order,
+            *([target.site.body_file(size)] if size else []),
+        ]
+        summary = json.loads(output_of(command, timeout=seconds + REPLY_SECONDS).splitlines()[-1])
+        errors = {kind: count for kind, count in summary["errors"].items() if count}
+        replies = int(summary["replies"])
+        if errors or not replies:
+            raise BenchError(f"wrk had {replies} replies, and these errors: {errors}")
+        check_volume(self.exchange, replies, summary["bytes"])
+        return replies

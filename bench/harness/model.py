@@ -1,0 +1,68 @@
+"""The vocabulary that rows, contenders, loads and meters share."""
+
+from dataclasses import dataclass, field
+from enum import Enum
+
+LOOPBACK = "127.0.0.1"
+DOMAIN = "bench.test"
+
+# IDs are 20 characters long, like E2B's.
+SANDBOX_ID = "sbx%017d"
+SANDBOX_HOST = f"3000-{SANDBOX_ID}.{DOMAIN}"
+FIRST_HOST = SANDBOX_HOST % 0
+
+# With Host, these make the five headers of every request.
+HEADERS = (
+    "User-Agent: sandgate-bench/1",
+    "Accept: */*",
+    "Accept-Encoding: identity",
+    "X-Access-Token: 5f1c0e7a9b3d4c26a8e1f07b6d2c9a43",
+)
+
+
+class BenchError(Exception):
+    """Something went wrong that makes a figure meaningless. The message names the cause."""
+
+
+class Protocol(Enum):
+    HTTP1 = "HTTP/1.1"
+    HTTP2 = "HTTP/2.0"
+
+
+class NodeKind(Enum):
+    HTTP1 = "speaks HTTP/1.1 only"
+    H2C = "speaks HTTP/1.1 and h2c on one port"
+    WEBSOCKET = "echoes WebSocket messages"
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """One request and its reply."""
+
+    path: str
+    request_bytes: int
+    reply_bytes: int
+
+
+SMALL = Exchange("/small", 0, 256)
+DOWNLOAD = Exchange("/large", 0, 1 << 20)
+UPLOAD = Exchange("/sink", 1 << 20, 0)
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """One way to configure a contender."""
+
+    name: str
+    upstream: Protocol = Protocol.HTTP1
+    settings: tuple[str, ...] = ()  # directives or flags, in the contender's own syntax
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The result of one run."""
+
+    value: float
+    rate: float | None = None  # units of work a second
+    core_share: float | None = None  # how much of its core the contender used, 0 to 1
+    details: dict[str, float] = field(default_factory=dict)  # the parts of value
