@@ -16,6 +16,7 @@ TESTS = $(check_PROGRAMS)
 include src/base/sources.am
 include src/net/sources.am
 include src/http/sources.am
+include src/store/sources.am
 include src/routes/sources.am
 include src/proxy/sources.am
 

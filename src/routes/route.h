@@ -50,5 +50,15 @@ const char *route_node(const struct route *route);
 /* TOKEN_DIGEST_SIZE bytes, or NULL for a public sandbox. */
 const uint8_t *route_token_digest(const struct route *route);
 bool route_port_is_public(const struct route *route, uint16_t port);
+bool route_port_is_tcp(const struct route *route, uint16_t port);
+/* 0 when there is no cap. */
+uint32_t route_max_requests(const struct route *route);
+
+/* Do both describe one run: the same execution, address, owner and token? */
+bool route_is_same_run(const struct route *a, const struct route *b);
+
+/* Routes are counted, atomically. Releasing accepts NULL. */
+struct route *route_retain(struct route *route);
+void route_release(struct route *route);
 
 #endif

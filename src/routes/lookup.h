@@ -1,0 +1,47 @@
+/* The one thread that reads routes from the store and hears of their changes, for all workers;
+ * and the life cycle of the caches that it feeds. */
+#ifndef SANDGATE_ROUTES_LOOKUP_H
+#define SANDGATE_ROUTES_LOOKUP_H
+
+#include "routes/cache.h"
+#include "routes/format.h"
+#include "routes/options.h"
+
+struct lookup_thread;
+
+/* Starts the thread, which inherits the caller's signal mask, and does not wait for the store.
+ * format, and all that options points to, must outlive it. NULL on failure. */
+struct lookup_thread *lookup_thread_start(const struct store_options *options,
+                                          const struct route_format *format, struct error *error);
+/* After every cache has been closed. Accepts NULL. */
+void lookup_thread_stop(struct lookup_thread *thread);
+
+struct lookup_health {
+    bool ever_reached; /* stays true through an outage */
+    bool reachable;
+    enum notice_mode notices;
+    struct error trouble; /* why the store was last out of reach */
+    uint64_t reads, failed_reads, changes;
+};
+
+/* From any thread. */
+struct lookup_health lookup_thread_health(struct lookup_thread *thread);
+
+/* The calling thread's cache: it has at most one, and its loop must be open. options is copied.
+ * NULL when memory or descriptors have run out. */
+struct route_cache *route_cache_open(struct lookup_thread *thread,
+                                     const struct route_options *options);
+/* Applies reloaded options. */
+void route_cache_configure(struct route_cache *cache, const struct route_options *options);
+/* Once nothing waits and nothing is pinned, and before the loop closes. Accepts NULL. */
+void route_cache_close(struct route_cache *cache);
+
+struct route_cache_counts {
+    uint64_t routes, waiting; /* now */
+    uint64_t hits, misses, served_in_outage, evictions;
+};
+
+/* On the cache's thread. */
+struct route_cache_counts route_cache_counts(const struct route_cache *cache);
+
+#endif
