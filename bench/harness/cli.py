@@ -8,6 +8,7 @@ import re
 import resource
 import shutil
 import signal
+import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -18,7 +19,7 @@ from .model import BenchError
 from .rows import ROWS
 from .runner import Plan, run_row
 from .site import open_site
-from .system import output_of
+from .system import REPOSITORY
 
 CONTENDERS = {module.CONTENDER.name: module.CONTENDER
               for module in (sandgate, nginx, haproxy, nghttpx)}
@@ -65,7 +66,7 @@ def _parse_arguments() -> argparse.Namespace:
     add("--seconds", type=float, default=2, metavar="S", help="length of a run (default: 2)")
     add("--runs", type=int, default=3, metavar="N", help="runs of each contender (default: 3)")
     add("--sandgate", metavar="PATH", help="default: build/sandgate",
-        default=str(Path(__file__).resolve().parents[2] / "build" / "sandgate"))
+        default=str(REPOSITORY / "build" / "sandgate"))
     for peer in CONTENDER_GROUPS["peers"]:
         add(f"--{peer}", metavar="PATH", default=peer, help=f"another build of {peer}")
     add("--all-tunings", action="store_true",
@@ -115,7 +116,8 @@ def _conditions(plan: Plan) -> dict[str, str]:
         "runs": f"median of {plan.runs} alternating runs of {plan.seconds:g} s",
     }
     for contender, program in plan.programs:
-        version = re.search(r"\d+\.\d[\w.+-]*", output_of([program, contender.version_flag]))
+        said = subprocess.run([program, contender.version_flag], capture_output=True, text=True)
+        version = re.search(r"\d+\.\d[\w.+-]*", said.stdout + said.stderr)
         conditions[contender.name] = version[0] if version else "unknown version"
     return conditions
 

@@ -20,7 +20,7 @@ from pathlib import Path
 from .contenders import nginx
 from .model import DOMAIN, DOWNLOAD, LOOPBACK, SMALL, UPLOAD, NodeKind
 from .site import Site
-from .system import Command, accepts, free_ports, running
+from .system import REPOSITORY, Command, accepts, free_ports, running
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def _h2c_node(site: Site, node: Node) -> Command:
 
 
 def _websocket_node(site: Site, node: Node) -> Command:
-    root = Path(__file__).parent.parent
+    root = REPOSITORY / "bench"
     return ["env", f"PYTHONPATH={root}", sys.executable, "-m", "harness.echo", str(node.port)]
 
 

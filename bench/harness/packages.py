@@ -4,10 +4,10 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from .model import BenchError
-from .system import as_root
+from .system import REPOSITORY
 
 PACKAGE_OF = {
     "curl": "curl",
@@ -24,17 +24,12 @@ PACKAGE_OF = {
 }
 
 
-def provide(programs: Iterable[str]) -> None:
+def provide(programs: Sequence[str]) -> None:
     """Makes each of the programs runnable by its name."""
     os.environ["PATH"] += ":/usr/sbin"  # where Debian puts servers
     missing = sorted({PACKAGE_OF[name] for name in programs if shutil.which(name) is None})
     if not missing:
         return
-    names = " ".join(missing)
-    if shutil.which("apt-get") is None or shutil.which(as_root(["apt-get"])[0]) is None:
-        raise BenchError(f"install these packages (Debian's names), then run again: {names}")
-    print(f"Installing with apt-get: {names}", file=sys.stderr)
-    apt = ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
-    for step in (["update"], ["install", "-y", "--no-install-recommends", *missing]):
-        if subprocess.run(as_root(apt + step), stdout=sys.stderr).returncode != 0:
-            raise BenchError(f"apt-get {step[0]} failed; these packages are needed: {names}")
+    subprocess.run([REPOSITORY / "bootstrap", "install", *missing], stdout=sys.stderr)
+    if absent := [name for name in programs if shutil.which(name) is None]:
+        raise BenchError(f"these programs could not be installed: {', '.join(absent)}")

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from .model import LOOPBACK, BenchError
 
+REPOSITORY = Path(__file__).resolve().parents[2]
 START_SECONDS = 15
 # No server or busy loop outlives the benchmark, even if that is killed.
 DIE_WITH_US = ("setpriv", "--pdeathsig", "KILL")

@@ -51,9 +51,9 @@ _SMALL = (
     Tuning("large batches", settings=_BATCH),
 )
 _SMALL_TO_H2C = (
-    Tuning("h2c", Protocol.HTTP2),
-    Tuning("h2c, large batches", Protocol.HTTP2, _BATCH),
     Tuning("h2c, large batches, edge-triggered", Protocol.HTTP2, (*_BATCH, _EDGE)),
+    Tuning("h2c, large batches", Protocol.HTTP2, _BATCH),
+    Tuning("h2c", Protocol.HTTP2),
     Tuning("h2c, large batches, 64k buffers", Protocol.HTTP2, (*_BATCH, "tune.bufsize 65536")),
     _SMALL[0],
 )
@@ -66,7 +66,7 @@ CONTENDER = Contender("haproxy", "-v", _command, {
     "download": _BULK,
     "upload": _BULK,
     "h2-download": tuple(_buffers(kib) for kib in (256, 16, 64, 128)),
-    "h2-upload": tuple(_buffers(kib, _WINDOW) for kib in (64, 16, 32, 128)),
+    "h2-upload": tuple(_buffers(kib, _WINDOW) for kib in (128, 16, 64, 256)),
     "websocket": (_buffers(4), Tuning("defaults"), _SMALL[1]),
     "handshake": (_SMALL[0], Tuning("no session cache", settings=("tune.ssl.cachesize 0",))),
 })

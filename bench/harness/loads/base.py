@@ -8,7 +8,8 @@ from ..site import Site
 
 REPLY_SECONDS = 10
 # The only one that clients offer. A system may prefer a group that costs several times more.
-KEY_EXCHANGE = "X25519"
+# X25519 would be as good, but Python cannot select it with OpenSSL 3.0.
+KEY_EXCHANGE = "prime256v1"
 
 
 @dataclass(frozen=True)
