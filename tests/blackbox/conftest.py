@@ -4,6 +4,7 @@ A test that takes `client` runs once per client protocol, and one that takes `sa
 once per upstream protocol. Narrow either with parametrize("client_kind" or "upstream_kind", ...).
 """
 
+import concurrent.futures
 import contextlib
 import resource
 
@@ -14,6 +15,7 @@ pytest.register_assert_rewrite("support")
 from support.certificates import Authority  # noqa: E402
 from support.client import CLIENT_KINDS  # noqa: E402
 from support.gateway import Gateway  # noqa: E402
+from support.nginx import Nginx  # noqa: E402
 from support.redis_server import RedisServer  # noqa: E402
 from support.sandbox import UPSTREAM_KINDS, Sandbox  # noqa: E402
 from support.wire import RawSandbox  # noqa: E402
@@ -143,3 +145,17 @@ def sandbox(start_sandbox, upstream_kind):
 @pytest.fixture
 def route(redis, sandbox):
     return redis.route(sandbox)
+
+
+@pytest.fixture
+def nginx(tmp_path, cleanup):
+    server = Nginx(tmp_path)
+    cleanup.callback(server.end)
+    return server
+
+
+@pytest.fixture
+def background():
+    """background(function, *arguments) gives a Future."""
+    with concurrent.futures.ThreadPoolExecutor(64) as pool:
+        yield pool.submit

@@ -75,3 +75,6 @@ class RedisServer:
 
     def delete(self, route: Route) -> None:
         self.client.delete(route.key)
+
+    def database(self, number: int) -> redis.Redis:
+        return redis.Redis(**{**self.client.get_connection_kwargs(), "db": number})
