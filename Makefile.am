@@ -8,6 +8,10 @@ noinst_LIBRARIES = libsandgate.a
 libsandgate_a_SOURCES =
 EXTRA_DIST = LICENSE bootstrap tests/unit/unit.h
 
+EXTRA_PROGRAMS = sandgate
+sandgate_SOURCES = src/app/main.c
+sandgate_LDADD = libsandgate.a
+
 # A unit test is one C file, named in a tests/unit/*.am.
 check_PROGRAMS =
 LDADD = libsandgate.a -lcmocka
@@ -19,6 +23,9 @@ include src/http/sources.am
 include src/store/sources.am
 include src/routes/sources.am
 include src/proxy/sources.am
+include src/admin/sources.am
+include src/profiles/sources.am
+include src/app/sources.am
 
 include tests/unit/base.am
 

@@ -7,9 +7,10 @@ AM_SILENT_RULES([yes])
 
 # Fortification needs the optimiser, so it goes when CFLAGS are given.
 : "${CFLAGS=-O2 -g -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3}"
-: "${AR_FLAGS=cr}"
+: "${AR_FLAGS=cr}" "${ARFLAGS=cr}"
 AC_PROG_CC
 AM_PROG_AR
+AC_SUBST([ARFLAGS])
 AC_PROG_RANLIB
 
 # SG_TRY_FLAGS(FLAGS) adds the flags if the toolchain takes them without a warning.
@@ -42,6 +43,8 @@ LIBS="$DEPS_LIBS $LIBS"
 AC_CHECK_FUNCS([nghttp2_option_set_stream_reset_rate_limit nghttp2_option_set_max_continuations],
                [], [AC_MSG_ERROR([this nghttp2 lacks a flood limit: install its security updates])])
 AC_CHECK_FUNCS([nghttp2_option_set_glitch_rate_limit])
+CPPFLAGS="$DEPS_CFLAGS $CPPFLAGS"
+AC_CHECK_DECLS([ini_max_line], [], [], [[#include <ini.h>]])
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

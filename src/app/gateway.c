@@ -1,0 +1,179 @@
+#include "app/gateway.h"
+
+#include "app/banner.h"
+#include "app/machine.h"
+#include "app/user.h"
+#include "base/log.h"
+#include "net/conn.h"
+#include "net/pipe.h"
+
+enum {
+    FILE_CHECK_MS = 500,
+    /* Descriptors that are not for relayed connections. The first covers Redis, the admin port,
+     * files and an upgrade; the second a loop, its mailboxes, name lookups and pipes. */
+    RESERVED_FOR_PROCESS = 96,
+    RESERVED_FOR_WORKER = 12 + 2 * PIPES_PER_THREAD,
+};
+
+/* Under a very low limit, half of it: splicing does without pipes when there are none to be had. */
+static size_t affordable_connections(const struct gateway *gateway)
+{
+    size_t reserve = RESERVED_FOR_PROCESS + gateway->worker_count * RESERVED_FOR_WORKER;
+
+    LIST_EACH (link, &gateway->ports)
+        reserve += CONTAINER_OF(link, struct port, link)->socket_count;
+    return size_max(size_minus(gateway->descriptor_limit, reserve), gateway->descriptor_limit / 2);
+}
+
+static size_t connection_limit(const struct gateway *gateway)
+{
+    size_t chosen = gateway->snapshot->settings->max_connections;
+
+    return chosen != 0 ? chosen : affordable_connections(gateway);
+}
+
+/* Applies the snapshot to all that is not a worker's own. */
+static void configure_process(const struct gateway *gateway)
+{
+    http_options = gateway->snapshot->settings->http;
+    tickets_configure(&gateway->snapshot->tickets);
+    conn_set_limit(connection_limit(gateway));
+    if (connection_limit(gateway) > affordable_connections(gateway))
+        log_warning("max-connections is %zu, but the descriptor limit of %zu allows only %zu",
+                    connection_limit(gateway), gateway->descriptor_limit,
+                    affordable_connections(gateway));
+}
+
+static bool replace_snapshot(struct gateway *gateway, const struct settings *settings,
+                             struct error *error)
+{
+    /* Taken first, so that a write during the loading counts as a change. */
+    uint64_t files = snapshot_files_version(settings);
+    struct snapshot *old = gateway->snapshot, *fresh = snapshot_new(settings, error);
+
+    if (fresh == NULL)
+        return false;
+    gateway->snapshot = fresh;
+    gateway->files_tried = files;
+    configure_process(gateway);
+    if (gateway->workers != NULL)
+        workers_configure(gateway->workers, fresh);
+    snapshot_free(old);
+    return true;
+}
+
+/* Files are loaded once they have stopped changing, since a certificate and its key are seldom
+ * written at one moment. */
+static void check_files(struct timer *timer)
+{
+    struct gateway *gateway = CONTAINER_OF(timer, struct gateway, file_check);
+    uint64_t files = snapshot_files_version(gateway->snapshot->settings);
+    struct error error;
+
+    if (files != gateway->files_tried && files == gateway->files_seen) {
+        gateway->files_tried = files;
+        if (replace_snapshot(gateway, gateway->snapshot->settings, &error))
+            log_info("loaded the changed TLS files");
+        else
+            log_error("the TLS files have changed, but the old ones stay in force: %s", error.text);
+    }
+    gateway->files_seen = files;
+    timer_start(timer, FILE_CHECK_MS);
+}
+
+void gateway_reload(struct gateway *gateway)
+{
+    struct error error;
+    struct settings *settings = settings_reload(gateway->started, gateway->invocation, &error);
+
+    if (settings == NULL || !replace_snapshot(gateway, settings, &error)) {
+        log_error("the reload failed, and the old settings stay in force: %s", error.text);
+        settings_free(settings);
+        return;
+    }
+    settings_free(gateway->reloaded);
+    gateway->reloaded = settings;
+    log_info("reloaded the settings and certificates");
+}
+
+bool gateway_open(struct gateway *gateway, struct error *error)
+{
+    const struct settings *settings = gateway->started;
+
+    gateway->descriptor_limit = machine_raise_descriptor_limit();
+    gateway->worker_count = settings->workers != 0 ? settings->workers : machine_usable_cpus();
+    /* Certificates are read as the user, so that one which could not be renewed fails now. */
+    if (!ports_open(&gateway->ports, settings, gateway->worker_count, error) ||
+        (settings->user != NULL && !user_become(settings->user, error)) ||
+        !replace_snapshot(gateway, settings, error) ||
+        !routing_open(&gateway->routing, settings, error))
+        return false;
+    gateway->workers =
+        workers_start(gateway->worker_count, gateway->snapshot, gateway->routing.lookups, error);
+    if (gateway->workers == NULL)
+        return false;
+    gateway->admin = admin_new(gateway->routing.lookups);
+    if (gateway->admin == NULL ||
+        !front_open(&gateway->admin_front, &admin_service, gateway->admin))
+        return error_set(error, "out of memory");
+    gateway->file_check.fire = check_files;
+    timer_start(&gateway->file_check, FILE_CHECK_MS);
+    return true;
+}
+
+static void log_start(const struct gateway *gateway)
+{
+    static const char *const purposes[] = {
+        [PORT_CLEARTEXT] = "HTTP", [PORT_TLS] = "HTTPS", [PORT_ADMIN] = "admin"
+    };
+
+    log_info("started: workers %zu, max-connections %zu, profile %s, routes in %s",
+             gateway->worker_count, connection_limit(gateway), gateway->started->profile->name,
+             settings_use_redis(gateway->started) ? "Redis" : "the embedded store");
+    LIST_EACH (link, &gateway->ports) {
+        const struct port *port = CONTAINER_OF(link, struct port, link);
+        char text[ADDRESS_TEXT_SIZE];
+
+        log_info("listening on %s for %s", address_format(&port->address, text).data,
+                 purposes[port->role]);
+    }
+}
+
+bool gateway_listen(struct gateway *gateway, struct error *error)
+{
+    bool ok = workers_listen(gateway->workers, &gateway->ports);
+
+    LIST_EACH (link, &gateway->ports) {
+        const struct port *port = CONTAINER_OF(link, struct port, link);
+
+        if (port->role == PORT_ADMIN)
+            ok &= front_listen(&gateway->admin_front, port, 0, 1);
+    }
+    if (!ok)
+        return error_set(error, "cannot accept connections: out of memory");
+    if (gateway->started->dev)
+        banner_print(gateway->started);
+    else
+        log_start(gateway);
+    return true;
+}
+
+void gateway_retire(struct gateway *gateway)
+{
+    timer_stop(&gateway->file_check);
+    if (gateway->workers != NULL)
+        workers_retire(gateway->workers);
+    front_close(&gateway->admin_front);
+    admin_free(gateway->admin);
+    gateway->admin = NULL;
+    routing_close(&gateway->routing);
+    ports_close(&gateway->ports, true);
+}
+
+void gateway_close(struct gateway *gateway)
+{
+    gateway_retire(gateway);
+    workers_stop(gateway->workers);
+    snapshot_free(gateway->snapshot);
+    settings_free(gateway->reloaded);
+}

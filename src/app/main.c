@@ -1,0 +1,103 @@
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "app/commands.h"
+#include "app/help.h"
+#include "app/spelling.h"
+#include "base/invariant.h"
+#include "config.h"
+#include "net/loop.h"
+
+enum {
+    EXIT_USAGE = 2
+};
+
+static const struct command {
+    const char *name;
+    command_fn *run;
+    const char *summary;
+    bool dev;
+} commands[] = {
+    { "serve", command_serve, "Run the gateway." },
+    { "dev", command_serve, "Run it for this machine only, with no Redis and no settings.", true },
+    { "check", command_check, "Check the settings for `serve`, their files, and Redis." },
+};
+
+static void print_usage(FILE *to)
+{
+    fputs("sandgate relays <port>-<sandbox>.<domain> to that port of that sandbox.\n\n"
+          "Usage: sandgate COMMAND [-c FILE] [--SETTING VALUE]...\n"
+          "       sandgate --help | --version\n\n",
+          to);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        fprintf(to, "  %-8s%s\n", commands[i].name, commands[i].summary);
+}
+
+static bool has_word(char *const *words, const char *word)
+{
+    while (*words != NULL && strcmp(*words, word) != 0)
+        words++;
+    return *words != NULL;
+}
+
+static const struct command *nearest_command(struct slice name)
+{
+    const struct command *nearest = commands;
+
+    for (size_t i = 1; i < COUNT_OF(commands); i++) {
+        if (spelling_distance(name, slice_of(commands[i].name)) <
+            spelling_distance(name, slice_of(nearest->name)))
+            nearest = &commands[i];
+    }
+    return nearest;
+}
+
+static int run(const struct command *command, const struct invocation *invocation)
+{
+    struct error error = { "out of memory or descriptors" };
+    struct settings *settings = settings_load(invocation, &error);
+    int status = EXIT_USAGE;
+
+    if (settings != NULL) {
+        status =
+            loop_open() && command->run(invocation, settings, &error) ? EXIT_SUCCESS : EXIT_FAILURE;
+        loop_close();
+        settings_free(settings);
+    }
+    fflush(stdout);
+    if (status != EXIT_SUCCESS)
+        fprintf(stderr, "sandgate: %s\n", error.text);
+    return status;
+}
+
+int main(int count, char **arguments, char **environment)
+{
+    if (count < 2) {
+        print_usage(stderr);
+        return EXIT_USAGE;
+    }
+    const char *first = arguments[1];
+
+    if (strcmp(first, "--version") == 0) {
+        puts(PACKAGE_STRING);
+    } else if (strcmp(first, "--help=markdown") == 0) {
+        help_print_reference();
+    } else if (strcmp(first, "help") == 0 || has_word(arguments, "--help") ||
+               has_word(arguments, "-h")) {
+        print_usage(stdout);
+        help_print_settings();
+    } else {
+        const struct command *command = nearest_command(slice_of(first));
+
+        if (strcmp(first, command->name) != 0) {
+            fprintf(stderr, "sandgate: \"%.*s\" is not a command; did you mean `sandgate %s`?\n",
+                    (int)strcspn(first, "="), first, first[0] == '-' ? "serve" : command->name);
+            return EXIT_USAGE;
+        }
+        signal(SIGPIPE, SIG_IGN);
+        return run(command,
+                   &(struct invocation){ arguments, arguments + 2, environment, command->dev });
+    }
+    return EXIT_SUCCESS;
+}

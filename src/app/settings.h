@@ -1,0 +1,77 @@
+/* The settings in force, parsed and checked. They never change: a reload makes new ones. They own
+ * all that they point to, and name files without opening them. */
+#ifndef SANDGATE_APP_SETTINGS_H
+#define SANDGATE_APP_SETTINGS_H
+
+#include "app/value.h"
+#include "base/list.h"
+#include "http/options.h"
+#include "net/tls.h"
+#include "profiles/profile.h"
+#include "proxy/options.h"
+#include "routes/options.h"
+#include "store/url.h"
+
+/* How the process was started. The arrays end with NULL. */
+struct invocation {
+    char *const *arguments; /* all of them */
+    char *const *flags;     /* those after the command */
+    char *const *environment;
+    bool dev;
+};
+
+/* Those of a repeatable setting, in the order given. */
+struct values {
+    void *items;
+    size_t count;
+};
+
+/* What has no value and no default is zero. */
+struct settings {
+    bool dev;
+    struct link assignments; /* the text that all this came from */
+
+    struct values listen, listen_tls; /* struct endpoint */
+    struct endpoint admin;
+    struct values tls_cert, tls_key, tls_ticket_secret; /* const char * */
+    uint64_t tls_ticket_rotation_ms;
+
+    const struct profile *profile;
+    uint64_t node_port;
+    enum route_protocol node_protocol;
+    struct values domain, allow_origin; /* const char * */
+    struct values trusted_proxy;        /* struct network */
+    struct http_origin api;
+
+    struct redis_url redis;
+    const char *redis_ca, *redis_server_name, *store_file;
+    struct tls_identity redis_identity;
+    uint64_t max_record_size;
+
+    const char *upstream_ca;
+    struct tls_identity upstream_identity;
+    struct address dns_server;
+
+    uint64_t workers, max_connections, max_buffered;
+    const char *user;
+    uint64_t drain_delay_ms, drain_timeout_ms;
+
+    struct http_options http;
+    struct route_options routes;
+    struct proxy_options proxy; /* only its plain values: a snapshot adds the rest */
+};
+
+/* The error names the place of the mistake. NULL on failure. */
+struct settings *settings_load(const struct invocation *invocation, struct error *error);
+/* The same, but what needs a restart keeps its running value, and a change to it is logged. */
+struct settings *settings_reload(const struct settings *running,
+                                 const struct invocation *invocation, struct error *error);
+/* Accepts NULL. */
+void settings_free(struct settings *settings);
+
+static inline bool settings_use_redis(const struct settings *settings)
+{
+    return settings->redis.endpoint_count > 0;
+}
+
+#endif

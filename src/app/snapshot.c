@@ -1,0 +1,118 @@
+#include "app/snapshot.h"
+
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "app/sources.h"
+#include "base/hash.h"
+
+static bool load_server_tls(struct snapshot *snapshot, struct error *error)
+{
+    const struct settings *settings = snapshot->settings;
+    const char **certificates = settings->tls_cert.items, **keys = settings->tls_key.items;
+    size_t count = settings->tls_cert.count;
+
+    if (count == 0)
+        return true;
+    struct tls_identity *identities = calloc(count, sizeof *identities);
+
+    if (identities == NULL)
+        return error_set(error, "out of memory");
+    for (size_t i = 0; i < count; i++)
+        identities[i] = (struct tls_identity){ certificates[i], keys[i] };
+    snapshot->server_tls = tls_server_context(identities, count, error);
+    free(identities);
+    return snapshot->server_tls != NULL &&
+           (tickets_enable(snapshot->server_tls) || error_set(error, "cannot set up TLS tickets"));
+}
+
+static bool load_ticket_secrets(struct snapshot *snapshot, struct error *error)
+{
+    const struct values *files = &snapshot->settings->tls_ticket_secret;
+
+    snapshot->tickets.rotation_ms = snapshot->settings->tls_ticket_rotation_ms;
+    for (size_t i = 0; i < files->count; i++) {
+        if (!tickets_read_secret(&snapshot->tickets, ((const char **)files->items)[i], error))
+            return false;
+    }
+    return true;
+}
+
+static bool load_proxy_options(struct snapshot *snapshot, struct error *error)
+{
+    const struct settings *settings = snapshot->settings;
+    const struct tls_identity *identity = &settings->upstream_identity;
+    const struct http_origin *api = &settings->api;
+    struct proxy_options *proxy = &snapshot->proxy;
+
+    *proxy = settings->proxy;
+    proxy->grammar = &settings->profile->grammar;
+    proxy->domains = settings->domain.items;
+    proxy->domain_count = settings->domain.count;
+    proxy->api =
+        (struct api_options){ api->host[0] == '\0' ? NULL : api->host, api->port, api->tls };
+    proxy->trusted_proxies = settings->trusted_proxy.items;
+    proxy->trusted_proxy_count = settings->trusted_proxy.count;
+    proxy->dev = settings->dev;
+    proxy->allowed_origins = settings->allow_origin.items;
+    proxy->allowed_origin_count = settings->allow_origin.count;
+    proxy->upstream_tls =
+        tls_client_context(settings->upstream_ca, identity->key == NULL ? NULL : identity, error);
+    return proxy->upstream_tls != NULL;
+}
+
+struct snapshot *snapshot_new(const struct settings *settings, struct error *error)
+{
+    struct snapshot *snapshot = calloc(1, sizeof *snapshot);
+
+    if (snapshot == NULL) {
+        error_set(error, "out of memory");
+        return NULL;
+    }
+    snapshot->settings = settings;
+    if (!load_server_tls(snapshot, error) || !load_ticket_secrets(snapshot, error) ||
+        !load_proxy_options(snapshot, error)) {
+        snapshot_free(snapshot);
+        return NULL;
+    }
+    return snapshot;
+}
+
+void snapshot_free(struct snapshot *snapshot)
+{
+    if (snapshot == NULL)
+        return;
+    tls_context_release(snapshot->server_tls);
+    tls_context_release(snapshot->proxy.upstream_tls);
+    free(snapshot);
+}
+
+/* stat() follows links, so this sees Kubernetes swap the directory that a mounted secret is in. */
+static uint64_t add_file_version(uint64_t version, const char *path)
+{
+    struct stat status = { 0 };
+
+    stat(path, &status);
+    uint64_t facts[] = { version,
+                         status.st_dev,
+                         status.st_ino,
+                         (uint64_t)status.st_size,
+                         (uint64_t)status.st_ctim.tv_sec,
+                         (uint64_t)status.st_ctim.tv_nsec };
+
+    return hash_bytes((struct slice){ (const char *)facts, sizeof facts });
+}
+
+uint64_t snapshot_files_version(const struct settings *settings)
+{
+    uint64_t version = 0;
+
+    LIST_EACH (link, &settings->assignments) {
+        const struct assignment *assignment = CONTAINER_OF(link, struct assignment, link);
+        const struct setting *setting = assignment->setting;
+
+        if (setting->type == &value_file && !(setting->traits & SETTING_FIXED))
+            version = add_file_version(version, assignment->text);
+    }
+    return version;
+}

@@ -1,0 +1,240 @@
+#include "app/value.h"
+
+#include <strings.h>
+
+#include "base/invariant.h"
+#include "profiles/profile.h"
+#include "store/url.h"
+
+#define DIGITS "0123456789"
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz" DIGITS "-_."
+
+struct unit {
+    const char *name;
+    uint64_t worth;
+};
+
+/* Each list ends with a NULL name. */
+static const struct unit no_units[] = { { "", 1 }, { NULL } };
+static const struct unit time_units[] = {
+    { "ms", 1 }, { "s", 1000 }, { "m", 60000 }, { "h", 3600000 }, { "d", 86400000 }, { NULL },
+};
+static const struct unit size_units[] = {
+    { "", 1 },          { "b", 1 },        { "k", 1 << 10 },   { "kb", 1 << 10 },
+    { "kib", 1 << 10 }, { "m", 1 << 20 },  { "mb", 1 << 20 },  { "mib", 1 << 20 },
+    { "g", 1 << 30 },   { "gb", 1 << 30 }, { "gib", 1 << 30 }, { NULL },
+};
+static const struct unit truths[] = {
+    { "true", 1 }, { "yes", 1 }, { "on", 1 }, { "1", 1 }, { "false", 0 },
+    { "no", 0 },   { "off", 0 }, { "0", 0 },  { NULL },
+};
+
+static const struct unit *find_unit(const struct unit *units, struct slice name)
+{
+    while (units->name != NULL && !slice_equals_nocase(name, slice_of(units->name)))
+        units++;
+    return units->name == NULL ? NULL : units;
+}
+
+static bool parse_quantity(const char *text, const struct unit *units, uint64_t *value)
+{
+    struct slice digits = { text, strspn(text, DIGITS) };
+    const struct unit *unit = find_unit(units, slice_trim(slice_of(text + digits.size)));
+
+    if (unit == NULL || !slice_to_number(digits, UINT64_MAX / unit->worth, value))
+        return false;
+    *value *= unit->worth;
+    return true;
+}
+
+static bool parse_count(char *text, void *value, struct error *error)
+{
+    return parse_quantity(text, no_units, value) || error_set(error, "expected a whole number");
+}
+
+static bool parse_size(char *text, void *value, struct error *error)
+{
+    return parse_quantity(text, size_units, value) ||
+           error_set(error, "expected a size, such as 4096, 64k, 32m or 1g");
+}
+
+static bool parse_duration(char *text, void *value, struct error *error)
+{
+    /* Only nothing at all is the same in every unit. */
+    return parse_quantity(text, strcmp(text, "0") == 0 ? no_units : time_units, value) ||
+           error_set(error, "expected a whole number with a unit, such as 250ms, 10s, 5m or 1h");
+}
+
+static bool parse_boolean(char *text, void *value, struct error *error)
+{
+    const struct unit *truth = find_unit(truths, slice_of(text));
+
+    if (truth == NULL)
+        return error_set(error, "expected true or false");
+    *(bool *)value = truth->worth == 1;
+    return true;
+}
+
+static bool parse_text(char *text, void *value, struct error *error)
+{
+    *(char **)value = text;
+    return true;
+}
+
+static void fold_case(char *text)
+{
+    for (; *text != '\0'; text++)
+        *text = ascii_lower(*text);
+}
+
+/* In lower case. */
+static bool is_host_name(struct slice name)
+{
+    for (size_t i = 0; i < name.size; i++) {
+        if (!slice_contains(SLICE(NAME_CHARACTERS), name.data[i]) ||
+            (name.data[i] == '.' && (i == 0 || name.data[i - 1] == '.')))
+            return false;
+    }
+    return name.size > 0 && name.size < HOST_NAME_SIZE;
+}
+
+static bool parse_domain(char *text, void *value, struct error *error)
+{
+    fold_case(text);
+    text += strncmp(text, "*.", 2) == 0 ? 2 : text[0] == '.';
+    size_t size = strlen(text);
+
+    if (size > 1 && text[size - 1] == '.' && text[size - 2] != '.')
+        text[size - 1] = '\0';
+    if (!is_host_name(slice_of(text)))
+        return error_set(error, "expected a domain name with no scheme or port, such as "
+                                "sandboxes.example.com");
+    return parse_text(text, value, error);
+}
+
+static bool parse_http_origin(char *text, void *value, struct error *error)
+{
+    struct http_origin *origin = value;
+    struct address literal;
+    struct slice port;
+
+    fold_case(text);
+    struct slice rest = slice_of(text), scheme = slice_split(&rest, ':');
+    bool has_slashes = slice_starts_with(rest, SLICE("//"));
+
+    rest = slice_skip(rest, has_slashes ? 2 : 0);
+    struct slice host = authority_split(slice_split(&rest, '/'), &port);
+    bool is_ipv6 = slice_starts_with(host, SLICE("[")) && address_parse_ip(host, &literal);
+
+    origin->tls = slice_equals(scheme, SLICE("https"));
+    origin->port = origin->tls ? 443 : 80;
+    if (!(origin->tls || slice_equals(scheme, SLICE("http"))) || !has_slashes || rest.size > 0 ||
+        !(is_ipv6 || is_host_name(host)) || (port.size > 0 && !port_parse(port, &origin->port)))
+        return error_set(error, "expected http://HOST[:PORT] or https://HOST[:PORT], with no path");
+    *slice_copy(origin->host, is_ipv6 ? (struct slice){ host.data + 1, host.size - 2 } : host) = 0;
+    return true;
+}
+
+/* Spelt as a browser's Origin header would be: no final slash, and no default port. */
+static bool parse_web_origin(char *text, void *value, struct error *error)
+{
+    struct http_origin origin = { 0 };
+    struct slice port;
+
+    if (!parse_http_origin(text, &origin, error))
+        return false;
+    size_t size = strlen(text);
+    struct slice whole = { text, size - (text[size - 1] == '/') };
+    struct slice without_port = authority_split(whole, &port);
+
+    text[origin.port == (origin.tls ? 443 : 80) ? without_port.size : whole.size] = '\0';
+    return parse_text(text, value, error);
+}
+
+static bool parse_endpoint(struct slice text, struct endpoint *endpoint)
+{
+    struct slice port, host = authority_split(text, &port);
+    bool local = slice_equals_nocase(host, SLICE("localhost"));
+
+    if (!local && host.size > 0 && !slice_equals(host, SLICE("*"))) {
+        endpoint->count = 1;
+        return address_parse(text, &endpoint->addresses[0]);
+    }
+    endpoint->count = 2;
+    return address_parse_ip(local ? SLICE("127.0.0.1") : SLICE("0.0.0.0"),
+                            &endpoint->addresses[0]) &&
+           address_parse_ip(local ? SLICE("::1") : SLICE("::"), &endpoint->addresses[1]) &&
+           port_parse(port, &endpoint->addresses[0].port) &&
+           port_parse(port, &endpoint->addresses[1].port);
+}
+
+#define EXPECTED_ENDPOINT                                                                          \
+    "expected HOST:PORT, where HOST is an IP address, localhost or *, and PORT is from 1 to 65535"
+
+static bool parse_listener(char *text, void *value, struct error *error)
+{
+    struct endpoint *endpoint = value;
+    struct slice suffix = slice_of(text), place = slice_split(&suffix, '+');
+
+    endpoint->expects_proxy = strchr(text, '+') != NULL;
+    if (endpoint->expects_proxy && !slice_equals_nocase(suffix, SLICE("proxy")))
+        return error_set(error, "only +proxy may follow the port");
+    return parse_endpoint(place, endpoint) || error_set(error, EXPECTED_ENDPOINT);
+}
+
+static bool parse_admin_listener(char *text, void *value, struct error *error)
+{
+    return strcasecmp(text, "off") == 0 || parse_endpoint(slice_of(text), value) ||
+           error_set(error, EXPECTED_ENDPOINT "; or off");
+}
+
+static bool parse_address(char *text, void *value, struct error *error)
+{
+    return address_parse(slice_of(text), value) ||
+           error_set(error, "expected IP:PORT, such as 10.0.0.2:53 or [fd00::2]:53");
+}
+
+static bool parse_network(char *text, void *value, struct error *error)
+{
+    return network_parse(slice_of(text), value) ||
+           error_set(error, "expected an IP address or a network, such as 10.0.0.0/8");
+}
+
+static bool parse_redis_url(char *text, void *value, struct error *error)
+{
+    return redis_url_parse(text, value, error);
+}
+
+static bool parse_profile(char *text, void *value, struct error *error)
+{
+    const struct profile *profile = profile_named(slice_of(text));
+
+    *(const struct profile **)value = profile;
+    return profile != NULL || error_set(error, "expected native or e2b");
+}
+
+static bool parse_protocol(char *text, void *value, struct error *error)
+{
+    fold_case(text);
+    return route_protocol_parse(slice_of(text), value) ||
+           error_set(error, "expected auto, http1, h2c or h2c-shared");
+}
+
+const struct value_type value_count = { "N", sizeof(uint64_t), parse_count };
+const struct value_type value_size = { "SIZE", sizeof(uint64_t), parse_size };
+const struct value_type value_duration = { "TIME", sizeof(uint64_t), parse_duration };
+const struct value_type value_name = { "NAME", sizeof(char *), parse_text };
+const struct value_type value_file = { "FILE", sizeof(char *), parse_text };
+const struct value_type value_domain = { "DOMAIN", sizeof(char *), parse_domain };
+const struct value_type value_web_origin = { "ORIGIN", sizeof(char *), parse_web_origin };
+const struct value_type value_listener = { "HOST:PORT", sizeof(struct endpoint), parse_listener };
+const struct value_type value_admin_listener = { "HOST:PORT", sizeof(struct endpoint),
+                                                 parse_admin_listener };
+const struct value_type value_boolean = { "BOOLEAN", sizeof(bool), parse_boolean };
+const struct value_type value_address = { "IP:PORT", sizeof(struct address), parse_address };
+const struct value_type value_network = { "CIDR", sizeof(struct network), parse_network };
+const struct value_type value_http_origin = { "URL", sizeof(struct http_origin),
+                                              parse_http_origin };
+const struct value_type value_redis_url = { "URL", sizeof(struct redis_url), parse_redis_url };
+const struct value_type value_profile = { "NAME", sizeof(struct profile *), parse_profile };
+const struct value_type value_protocol = { "NAME", sizeof(enum route_protocol), parse_protocol };
