@@ -97,6 +97,11 @@ void buffer_set_budget(size_t bytes_for_this_thread)
     budget = bytes_for_this_thread;
 }
 
+void buffer_charge(ptrdiff_t bytes)
+{
+    held += (size_t)bytes;
+}
+
 size_t buffer_bytes_held(void)
 {
     return held;

@@ -48,6 +48,8 @@ void buffer_clear(struct buffer *buffer);
 
 /* The budget is advice to those who fill buffers: nothing here refuses because of it. */
 void buffer_set_budget(size_t bytes_for_this_thread);
+/* Counts other memory that peers make us hold; a negative amount gives it back. */
+void buffer_charge(ptrdiff_t bytes);
 size_t buffer_bytes_held(void);
 /* BUFFER_BULK, or BUFFER_FLOOR once half of the budget is used. */
 size_t buffer_allowance(void);

@@ -104,10 +104,14 @@ static inline bool head_has(const struct head *head, enum field_id id)
 struct slice head_value(const struct head *head, enum field_id id);
 struct slice head_value_named(const struct head *head, struct slice name);
 size_t head_count(const struct head *head, enum field_id id);
+/* At least as many bytes as it takes in HTTP/1, without the fields that a codec adds. */
+size_t head_size(const struct head *head);
 
-/* A copy with all its text in one block, for block_free(). Fields can be removed from it, but not
- * added. NULL when memory has run out. */
+/* A copy that has its own text, and counts against the buffer budget. It cannot be changed. NULL
+ * when memory has run out. */
 struct head *head_clone(const struct head *head);
+/* Accepts NULL. */
+void head_free_clone(struct head *clone);
 
 /* Does the comma-separated list hold this token, in any letter case? */
 bool token_list_has(struct slice list, struct slice token);

@@ -3,7 +3,7 @@
  * 101 both directions are a tunnel's bytes, and an end is a half-close.
  *
  * A codec owns the stream's memory. The owner attaches, and must call stream_close() exactly once,
- * also after on_cut. Two rules keep this simple:
+ * at the latest within on_cut. Two rules keep this simple:
  *  - Calls never raise events. Events come only from the loop, and may make any call.
  *  - Sending never refuses. Instead a source asks its owner for room before it takes more from its
  *    peer, and with none it waits for stream_resume(). So memory per stream is bounded. */

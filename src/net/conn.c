@@ -43,6 +43,10 @@ void conn_fail(struct conn *conn, int error)
     buffer_clear(&conn->wire);
     pipe_release(conn->pipe);
     conn->pipe = NULL;
+    /* From here on writes are dropped, so that a writer is never left waiting for room. */
+    if (conn->blocked)
+        task_schedule(&conn->flush);
+    conn->blocked = false;
     conn_resume(conn);
 }
 
@@ -51,7 +55,7 @@ void conn_close_socket(struct conn *conn)
     if (conn->fd < 0)
         return;
     conn_fail(conn, ECONNABORTED);
-    link_remove(&conn->idle_link);
+    conn_set_idle(conn, false);
     event_del(&conn->event);
     close(conn->fd);
     conn->fd = -1;
@@ -180,6 +184,7 @@ static bool may_send(const struct conn *conn)
 /* How many of the bytes offered were taken. */
 static size_t after_send(struct conn *conn, ssize_t sent, size_t offered)
 {
+    conn->has_sent |= sent > 0;
     if (sent < 0 && errno != EAGAIN) {
         conn_fail(conn, errno);
     } else if (sent < (ssize_t)offered) {
@@ -244,7 +249,7 @@ static void on_flush(struct task *task)
         return;
     }
     send_pending(conn);
-    if (!conn->blocked && conn->error == 0 && conn->handler->on_drained != NULL)
+    if (!conn->blocked && conn->handler->on_drained != NULL)
         conn->handler->on_drained(conn->owner);
 }
 
@@ -309,9 +314,17 @@ size_t conn_unsent(const struct conn *conn)
            (conn->tls == NULL ? 0 : buffer_size(conn_tls_staged(conn)));
 }
 
+bool conn_has_sent_since_asked(struct conn *conn)
+{
+    bool has_sent = conn->has_sent;
+
+    conn->has_sent = false;
+    return has_sent;
+}
+
 size_t conn_room(const struct conn *conn)
 {
-    if (conn->blocked || conn->error != 0)
+    if (conn->blocked || conn->pipe != NULL)
         return 0;
     return size_minus(buffer_allowance(), conn_unsent(conn));
 }

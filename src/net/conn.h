@@ -63,6 +63,8 @@ void conn_write_pipe(struct conn *conn, struct pipe *pipe);
 void conn_half_close(struct conn *conn);
 /* Bytes written that the kernel has not taken yet. */
 size_t conn_unsent(const struct conn *conn);
+/* Has the kernel taken any bytes since the last call? */
+bool conn_has_sent_since_asked(struct conn *conn);
 /* How much more should be written before on_drained. Writing never refuses. */
 size_t conn_room(const struct conn *conn);
 
@@ -74,13 +76,15 @@ struct ssl_st *conn_tls(const struct conn *conn);
 /* The process may have this many connections open, over all threads. */
 void conn_set_limit(size_t most);
 size_t conn_count(void);
-/* Three quarters of the limit are in use. */
+/* Three quarters of the limit are in use, and few of this thread's are idle. */
 bool conn_supply_is_short(void);
 /* An idle connection is one that can be lost without failing a request. */
 void conn_set_idle(struct conn *conn, bool idle);
 /* Is there room for one more? If not, it first tries to end this thread's longest-idle one, whose
  * owner then reads an error. Clients stop short of the limit, to leave room for upstreams. */
 bool conn_make_room(bool for_client);
+/* The same question, without ending any. */
+bool conn_has_room(bool for_client);
 
 /* For the loop. */
 bool conns_open(void);

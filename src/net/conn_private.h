@@ -33,6 +33,7 @@ struct conn {
     bool edge_triggered : 1;
     bool blocked : 1;  /* the socket takes no more for now */
     bool was_read : 1; /* during this call of on_readable */
+    bool has_sent : 1;
     bool half_closing : 1;
     bool half_closed : 1;
     struct event event;

@@ -11,6 +11,7 @@ enum {
 
 static atomic_size_t limit = SIZE_MAX, count;
 static _Thread_local struct link idle_conns;
+static _Thread_local size_t own_count, idle_count;
 
 void conn_set_limit(size_t most)
 {
@@ -24,6 +25,7 @@ size_t conn_count(void)
 
 void conn_count_change(int by)
 {
+    own_count += (size_t)by;
     atomic_fetch_add_explicit(&count, (size_t)by, memory_order_relaxed);
 }
 
@@ -36,22 +38,31 @@ static bool eighths_used(size_t eighths)
 
 bool conn_supply_is_short(void)
 {
-    return eighths_used(6);
+    return eighths_used(6) && idle_count < own_count / 4;
 }
 
 void conn_set_idle(struct conn *conn, bool idle)
 {
+    if (idle == link_is_listed(&conn->idle_link))
+        return;
     if (!idle) {
+        idle_count--;
         link_remove(&conn->idle_link);
-    } else if (!link_is_listed(&conn->idle_link) && conn->fd >= 0) {
+    } else if (conn->fd >= 0) {
+        idle_count++;
         conn->idle_since = (uint32_t)clock_now();
         list_append(&idle_conns, &conn->idle_link);
     }
 }
 
+bool conn_has_room(bool for_client)
+{
+    return !eighths_used(for_client ? 7 : 8);
+}
+
 bool conn_make_room(bool for_client)
 {
-    if (!eighths_used(for_client ? 7 : 8))
+    if (conn_has_room(for_client))
         return true;
     if (list_is_empty(&idle_conns))
         return false;

@@ -95,7 +95,7 @@ static void on_acceptable(evutil_socket_t listening, short events, void *argumen
         socklen_t size = sizeof storage;
 
         /* Only the first connection of a turn is known to be there, and worth another's place. */
-        if (i > 0 && conn_supply_is_short())
+        if (i > 0 && !conn_has_room(true))
             return;
         if (!listener->essential && !conn_make_room(true)) {
             pause_accepting(listener, "max-connections is reached");

@@ -170,6 +170,12 @@ SSL_CTX *tls_client_context(const char *ca_file, const struct tls_identity *iden
     return context;
 }
 
+void tls_context_hold(SSL_CTX *context)
+{
+    if (context != NULL)
+        SSL_CTX_up_ref(context);
+}
+
 void tls_context_release(SSL_CTX *context)
 {
     SSL_CTX_free(context);

@@ -1,0 +1,131 @@
+/* What an HTTP/2 connection does in either role, on top of nghttp2. h2_server.c and h2_client.c
+ * embed a session and its streams, and deal with heads and with when to close.
+ *
+ * nghttp2 runs only from the loop: on input, and in one task at the end of a turn that sends what
+ * the turn has submitted. A stream is freed when both nghttp2 and its owner have closed it, and a
+ * session after its last stream. */
+#ifndef SANDGATE_HTTP_H2_H
+#define SANDGATE_HTTP_H2_H
+
+#include <nghttp2/nghttp2.h>
+
+#include "http/stream.h"
+#include "net/conn.h"
+#include "net/loop.h"
+#include "net/timer.h"
+
+/* The header block being received. Its text stays in nghttp2's counted buffers. */
+struct h2_fields {
+    struct head head;
+    struct slice protocol; /* of an extended CONNECT */
+    struct buffer references;
+    size_t size;
+    bool open;
+    bool oversized, path_oversized;
+};
+
+struct h2_session {
+    const struct h2_role *role;
+    nghttp2_session *engine;
+    struct conn *conn; /* NULL once the session has ended */
+    struct task work;
+    struct link streams;
+    struct h2_fields fields;
+    size_t queued;   /* bytes that streams wait to send */
+    size_t withheld; /* bytes received whose window has not been given back */
+    size_t granted;  /* by how much streams' windows have grown */
+    size_t budget;
+    uint32_t noise, noise_second;
+};
+
+struct h2_stream {
+    struct stream stream; /* has events while it has an owner */
+    struct h2_session *session;
+    struct link link;
+    struct buffer queue;
+    struct head *trailers; /* to send after the queue */
+    struct timer timer;    /* for a stream that has no owner, or no engine, to end it */
+    const char *fault;     /* why we reset it for the peer's sake */
+    uint64_t received;
+    int32_t id;
+    uint32_t withheld, granted;
+    bool owned : 1;
+    bool in_engine : 1;
+    bool has_final_head : 1; /* received */
+    bool input_ended : 1;
+    bool output_ended : 1; /* by the owner; the queue may not be empty yet */
+    bool deferred : 1;
+    bool drops_body : 1;
+    bool cut_after_queue : 1;
+    bool reset_by_peer : 1;
+    bool reset_by_us : 1;
+};
+
+struct h2_role {
+    /* A stream for a request that the peer begins, or NULL to refuse it. NULL in a client. */
+    struct h2_stream *(*accept_stream)(struct h2_session *session, int32_t id);
+    /* A head is in session->fields. */
+    void (*on_head)(struct h2_stream *stream, bool end);
+    /* Any frame, after the common code has dealt with it. stream may be NULL. */
+    void (*on_frame)(struct h2_session *session, struct h2_stream *stream,
+                     const nghttp2_frame *frame);
+    /* May be NULL. */
+    void (*on_goaway_sent)(struct h2_session *session);
+    /* The stream has left the session's list. Frees it. */
+    void (*free_stream)(struct h2_stream *stream);
+    /* At the end of each turn in which anything happened, before sending. */
+    void (*on_turn)(struct h2_session *session);
+    /* Once, before the streams are cut. */
+    void (*on_end)(struct h2_session *session, const char *why);
+    void (*free)(struct h2_session *session);
+};
+
+/* h2_session.c */
+
+/* Takes conn. On failure the session has ended, and frees itself. */
+bool h2_session_start(struct h2_session *session, const struct h2_role *role, struct conn *conn);
+void h2_session_feed(struct h2_session *session, struct slice bytes);
+/* Harmless when repeated. Raises the streams' events, so call it only from the loop, or when no
+ * stream has an owner. */
+void h2_session_end(struct h2_session *session, enum cut cut, const char *why);
+/* Sends a GOAWAY, and ends. */
+void h2_session_abandon(struct h2_session *session, uint32_t error_code, const char *why);
+/* Counts work that the peer caused for nothing; too much of it ends the session. */
+void h2_session_add_noise(struct h2_session *session, uint32_t amount);
+void h2_session_credit_progress(struct h2_session *session);
+
+/* h2_fields.c */
+
+/* False when the block is not worth decoding any further. */
+bool h2_fields_add(struct h2_fields *fields, nghttp2_rcbuf *name, nghttp2_rcbuf *value);
+void h2_fields_clear(struct h2_fields *fields);
+/* Submits a request, a reply or trailers, and resets or fails the stream if it cannot. */
+void h2_submit_fields(struct h2_stream *stream, const struct head *head, bool has_body);
+
+/* h2_stream.c */
+
+void h2_stream_init(struct h2_stream *stream, struct h2_session *session,
+                    const struct stream_ops *ops);
+struct h2_stream *h2_stream_find(struct h2_session *session, int32_t id);
+void h2_stream_reset(struct h2_stream *stream, uint32_t error_code);
+/* The owner has closed it. The stream may be freed by this. */
+void h2_stream_disown(struct h2_stream *stream);
+/* nghttp2 is done with it. The stream may be freed by this. */
+void h2_stream_finish(struct h2_stream *stream, enum cut cut, const char *why);
+void h2_stream_wake_sender(struct h2_stream *stream);
+void h2_stream_take_data(struct h2_stream *stream, struct slice bytes);
+void h2_reopen_connection_window(struct h2_session *session);
+
+/* nghttp2's callbacks for DATA. */
+ssize_t h2_measure_data(nghttp2_session *engine, int32_t id, uint8_t *unused, size_t most,
+                        uint32_t *flags, nghttp2_data_source *source, void *session);
+int h2_write_data(nghttp2_session *engine, nghttp2_frame *frame, const uint8_t *frame_header,
+                  size_t size, nghttp2_data_source *source, void *session);
+
+/* The stream_ops that both roles share. */
+void h2_send_data(struct stream *stream, struct piece piece, bool end);
+void h2_send_trailers(struct stream *stream, const struct head *trailers);
+size_t h2_room(struct stream *stream);
+void h2_resume(struct stream *stream);
+
+#endif

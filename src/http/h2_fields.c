@@ -1,0 +1,163 @@
+/* Between HTTP/2 header blocks and heads. nghttp2 has checked each field against RFC 9113. */
+#include "base/block.h"
+#include "http/h2.h"
+#include "http/options.h"
+
+enum {
+    FIELD_EXTRA = 4,
+    PSEUDO_FIELDS_MAX = 5,
+    /* A head of up to this many times the limit is still read, so that it gets a proper answer. */
+    PATIENCE = 4,
+};
+
+static struct slice view(nghttp2_rcbuf *buffer)
+{
+    nghttp2_vec bytes = nghttp2_rcbuf_get_buf(buffer);
+
+    return (struct slice){ (const char *)bytes.base, bytes.len };
+}
+
+static bool hold(struct h2_fields *fields, nghttp2_rcbuf *buffer)
+{
+    if (nghttp2_rcbuf_is_static(buffer))
+        return true;
+    buffer_append(&fields->references, (struct slice){ (const char *)&buffer, sizeof(void *) });
+    if (fields->references.failed)
+        return false;
+    nghttp2_rcbuf_incref(buffer);
+    return true;
+}
+
+static void add_pseudo_field(struct h2_fields *fields, struct slice name, struct slice value)
+{
+    struct head *head = &fields->head;
+    uint64_t status;
+
+    if (slice_equals(name, SLICE(":status")) && slice_to_number(value, 999, &status))
+        head->status = (unsigned)status;
+    else if (slice_equals(name, SLICE(":method")))
+        head->method = value;
+    else if (slice_equals(name, SLICE(":path")))
+        head->target = value;
+    else if (slice_equals(name, SLICE(":authority")))
+        head->authority = value;
+    else if (slice_equals(name, SLICE(":protocol")))
+        fields->protocol = value;
+}
+
+bool h2_fields_add(struct h2_fields *fields, nghttp2_rcbuf *name_buffer,
+                   nghttp2_rcbuf *value_buffer)
+{
+    struct slice name = view(name_buffer), value = view(value_buffer);
+
+    fields->size += name.size + value.size + FIELD_EXTRA;
+    if (fields->size > http_options.max_head_size ||
+        fields->head.count >= http_options.max_head_fields) {
+        fields->path_oversized |= !fields->oversized && slice_equals(name, SLICE(":path"));
+        fields->oversized = true;
+        return fields->size <= PATIENCE * http_options.max_head_size;
+    }
+    if (!hold(fields, name_buffer) || !hold(fields, value_buffer))
+        fields->head.failed = true;
+    else if (name.data[0] == ':')
+        add_pseudo_field(fields, name, value);
+    else
+        head_add(&fields->head, name, value);
+    return true;
+}
+
+void h2_fields_clear(struct h2_fields *fields)
+{
+    struct slice held = buffer_view(&fields->references);
+
+    for (void *buffer; held.size > 0; held = slice_skip(held, sizeof buffer)) {
+        memcpy(&buffer, held.data, sizeof buffer);
+        nghttp2_rcbuf_decref(buffer);
+    }
+    buffer_clear(&fields->references);
+    head_release(&fields->head);
+    *fields = (struct h2_fields){ .head = { .version = HTTP_2, .content_length = LENGTH_UNKNOWN } };
+}
+
+static nghttp2_nv pair(struct slice name, struct slice value)
+{
+    return (nghttp2_nv){ (uint8_t *)name.data, (uint8_t *)value.data, name.size, value.size,
+                         NGHTTP2_NV_FLAG_NONE };
+}
+
+/* For a name that is a lower-case literal, which nghttp2 need not copy. */
+static nghttp2_nv fixed_pair(struct slice name, struct slice value)
+{
+    nghttp2_nv field = pair(name, value);
+
+    field.flags = NGHTTP2_NV_FLAG_NO_COPY_NAME;
+    return field;
+}
+
+static nghttp2_nv *put_fields(nghttp2_nv *at, const struct head *head, struct slice length)
+{
+    uint64_t left_out = head->status == 0     ? FIELD_BIT(FIELD_HOST)
+                        : head->status == 101 ? FIELD_BIT(FIELD_WEBSOCKET_ACCEPT)
+                                              : 0;
+
+    for (uint32_t i = 0; i < head->count; i++) {
+        const struct field *field = &head->fields[i];
+
+        if (field->id == FIELD_CONTENT_LENGTH && length.size > 0)
+            *at++ = fixed_pair(SLICE("content-length"), length);
+        else if (field->id != FIELD_CONTENT_LENGTH && (FIELD_BIT(field->id) & left_out) == 0)
+            *at++ = pair(field->name, field->value);
+    }
+    if (length.size > 0 && !head_has(head, FIELD_CONTENT_LENGTH))
+        *at++ = fixed_pair(SLICE("content-length"), length);
+    return at;
+}
+
+static int submit(struct h2_stream *stream, const struct head *head, bool has_body,
+                  nghttp2_nv *list)
+{
+    nghttp2_session *engine = stream->session->engine;
+    nghttp2_data_provider provider = { { .ptr = stream }, h2_measure_data };
+    const nghttp2_data_provider *body = has_body ? &provider : NULL;
+    /* Here a tunnel is opened by a 200. */
+    unsigned status = head->status == 101 ? 200 : head->status;
+    char status_digits[DECIMAL_SIZE], length_digits[DECIMAL_SIZE];
+    struct slice length = { 0 };
+    nghttp2_nv *at = list;
+
+    if (status != 0) {
+        *at++ = fixed_pair(SLICE(":status"), slice_from_number(status_digits, status));
+    } else if (head->method.size > 0) {
+        bool secure = conn_tls(stream->session->conn) != NULL;
+
+        *at++ = fixed_pair(SLICE(":method"), head->method);
+        *at++ = fixed_pair(SLICE(":scheme"), secure ? SLICE("https") : SLICE("http"));
+        *at++ = fixed_pair(SLICE(":authority"), head->authority);
+        *at++ = fixed_pair(SLICE(":path"), head->target);
+    }
+    if (head->content_length != LENGTH_UNKNOWN)
+        length = slice_from_number(length_digits, (uint64_t)head->content_length);
+    size_t count = (size_t)(put_fields(at, head, length) - list);
+
+    if (status >= 200)
+        return nghttp2_submit_response(engine, stream->id, list, count, body);
+    if (status != 0)
+        return nghttp2_submit_headers(engine, NGHTTP2_FLAG_NONE, stream->id, NULL, list, count,
+                                      NULL);
+    if (head->method.size == 0)
+        return nghttp2_submit_trailer(engine, stream->id, list, count);
+    stream->id = nghttp2_submit_request(engine, NULL, list, count, body, stream);
+    stream->in_engine = stream->id > 0;
+    return stream->id;
+}
+
+void h2_submit_fields(struct h2_stream *stream, const struct head *head, bool has_body)
+{
+    nghttp2_nv *list =
+        head->failed ? NULL : block_alloc((head->count + PSEUDO_FIELDS_MAX) * sizeof *list);
+
+    if (list == NULL || submit(stream, head, has_body, list) < 0)
+        h2_stream_reset(stream, NGHTTP2_INTERNAL_ERROR);
+    block_free(list);
+    task_schedule(&stream->session->work);
+}

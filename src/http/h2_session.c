@@ -1,0 +1,417 @@
+/* Runs nghttp2 on a connection: bytes in, frames to their streams, bytes out. */
+#include "config.h"
+
+#include "base/block.h"
+#include "base/clock.h"
+#include "base/invariant.h"
+#include "http/h2.h"
+#include "http/options.h"
+#include "http/syntax.h"
+
+enum {
+    /* Each frame is noise, and progress makes up for a few. This much within a second is a flood.
+     */
+    NOISE_MAX = 10000,
+    NOISE_PER_PROGRESS = 8,
+    NOISE_PER_FAULT = 50,
+    /* Frames that may wait for a peer that sends but does not read, beyond a few per stream. */
+    UNSENT_FRAMES_MAX = 2000,
+    UNSENT_FRAMES_PER_STREAM = 4,
+    FRAME_SIZE = 16 * 1024,
+};
+
+static bool is_server(const struct h2_session *session)
+{
+    return session->role->accept_stream != NULL;
+}
+
+void h2_session_add_noise(struct h2_session *session, uint32_t amount)
+{
+    uint32_t second = (uint32_t)(clock_now() / 1000);
+
+    session->noise = (second == session->noise_second ? session->noise : 0) + amount;
+    session->noise_second = second;
+}
+
+void h2_session_credit_progress(struct h2_session *session)
+{
+    session->noise = (uint32_t)size_minus(session->noise, NOISE_PER_PROGRESS);
+}
+
+static int on_begin_frame(nghttp2_session *engine, const nghttp2_frame_hd *header, void *argument)
+{
+    struct h2_session *session = argument;
+
+    h2_session_add_noise(session, 1);
+    return session->noise > NOISE_MAX || session->conn == NULL ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
+}
+
+static int on_begin_headers(nghttp2_session *engine, const nghttp2_frame *frame, void *argument)
+{
+    struct h2_session *session = argument;
+
+    if (session->fields.open)
+        h2_fields_clear(&session->fields);
+    session->fields.open = true;
+    if (!is_server(session) || frame->headers.cat != NGHTTP2_HCAT_REQUEST)
+        return 0;
+    struct h2_stream *stream = session->role->accept_stream(session, frame->hd.stream_id);
+
+    if (stream == NULL)
+        return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+    stream->id = frame->hd.stream_id;
+    stream->in_engine = true;
+    return nghttp2_session_set_stream_user_data(engine, stream->id, stream);
+}
+
+static void blame_peer(struct h2_session *session, int32_t id, const char *why)
+{
+    struct h2_stream *stream = h2_stream_find(session, id);
+
+    if (stream != NULL && stream->fault == NULL)
+        stream->fault = why;
+    h2_session_add_noise(session, NOISE_PER_FAULT);
+}
+
+static int on_header(nghttp2_session *engine, const nghttp2_frame *frame, nghttp2_rcbuf *name,
+                     nghttp2_rcbuf *value, uint8_t flags, void *argument)
+{
+    struct h2_session *session = argument;
+    bool can_be_answered = frame->headers.cat == NGHTTP2_HCAT_REQUEST;
+
+    if (h2_fields_add(&session->fields, name, value) &&
+        (can_be_answered || !session->fields.oversized))
+        return 0;
+    blame_peer(session, frame->hd.stream_id, "the head is too large");
+    h2_fields_clear(&session->fields);
+    return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+}
+
+static int on_invalid_frame(nghttp2_session *engine, const nghttp2_frame *frame, int error,
+                            void *argument)
+{
+    struct h2_session *session = argument;
+
+    blame_peer(session, frame->hd.stream_id, nghttp2_strerror(error));
+    h2_fields_clear(&session->fields);
+    return 0;
+}
+
+static int on_data(nghttp2_session *engine, uint8_t flags, int32_t id, const uint8_t *data,
+                   size_t size, void *session)
+{
+    struct h2_stream *stream = h2_stream_find(session, id);
+
+    h2_session_credit_progress(session);
+    if (stream != NULL)
+        h2_stream_take_data(stream, (struct slice){ (const char *)data, size });
+    return 0;
+}
+
+static void pass_end(struct h2_stream *stream, struct head *trailers)
+{
+    const struct stream_events *events = stream->stream.events;
+
+    if (trailers != NULL)
+        clean_trailers(trailers);
+    if (events == NULL)
+        return;
+    if (trailers != NULL && trailers->failed)
+        h2_stream_reset(stream, NGHTTP2_INTERNAL_ERROR);
+    else if (trailers != NULL && trailers->count > 0)
+        events->on_trailers(stream->stream.owner, trailers);
+    else
+        events->on_data(stream->stream.owner, (struct piece){ 0 }, true);
+}
+
+static void pass_frame(struct h2_stream *stream, const nghttp2_frame *frame)
+{
+    struct h2_session *session = stream->session;
+    uint8_t type = frame->hd.type;
+    bool end = (type == NGHTTP2_DATA || type == NGHTTP2_HEADERS) &&
+               (frame->hd.flags & NGHTTP2_FLAG_END_STREAM) != 0;
+
+    stream->input_ended |= end;
+    stream->reset_by_peer |= type == NGHTTP2_RST_STREAM;
+    if (type == NGHTTP2_HEADERS && !stream->has_final_head) {
+        h2_session_credit_progress(session);
+        session->role->on_head(stream, end);
+    } else if (end) {
+        pass_end(stream, type == NGHTTP2_HEADERS ? &session->fields.head : NULL);
+    }
+}
+
+static int on_frame(nghttp2_session *engine, const nghttp2_frame *frame, void *argument)
+{
+    struct h2_session *session = argument;
+    struct h2_stream *stream = h2_stream_find(session, frame->hd.stream_id);
+
+    if (stream != NULL)
+        pass_frame(stream, frame);
+    if (session->fields.open)
+        h2_fields_clear(&session->fields);
+    session->role->on_frame(session, stream, frame);
+    return 0;
+}
+
+static int on_frame_sent(nghttp2_session *engine, const nghttp2_frame *frame, void *argument)
+{
+    struct h2_session *session = argument;
+
+    if (frame->hd.type == NGHTTP2_GOAWAY && session->role->on_goaway_sent != NULL)
+        session->role->on_goaway_sent(session);
+    return 0;
+}
+
+/* A head that is never sent would leave its stream waiting for ever. */
+static int on_frame_not_sent(nghttp2_session *engine, const nghttp2_frame *frame, int error,
+                             void *session)
+{
+    struct h2_stream *stream = h2_stream_find(session, frame->hd.stream_id);
+
+    if (stream != NULL && frame->hd.type == NGHTTP2_HEADERS &&
+        frame->headers.cat != NGHTTP2_HCAT_REQUEST)
+        h2_stream_reset(stream, NGHTTP2_INTERNAL_ERROR);
+    return 0;
+}
+
+static int on_stream_close(nghttp2_session *engine, int32_t id, uint32_t error_code, void *argument)
+{
+    struct h2_session *session = argument;
+    struct h2_stream *stream = h2_stream_find(session, id);
+
+    if (stream == NULL)
+        return 0;
+    /* nghttp2 resets some streams for the peer's faults without any other word to us. */
+    if (error_code != NGHTTP2_NO_ERROR && error_code != NGHTTP2_REFUSED_STREAM && stream->owned &&
+        stream->fault == NULL && !stream->reset_by_peer && !stream->reset_by_us)
+        blame_peer(session, id, "the stream broke the rules of HTTP/2");
+    if (stream->fault != NULL)
+        h2_stream_finish(stream, CUT_MALFORMED, stream->fault);
+    else if (error_code == NGHTTP2_REFUSED_STREAM && !stream->has_final_head)
+        h2_stream_finish(stream, CUT_UNPROCESSED, "the stream was refused");
+    else
+        h2_stream_finish(stream, stream->reset_by_us ? CUT_EXHAUSTED : CUT_BROKEN,
+                         stream->reset_by_us ? "out of memory" : "the stream was reset");
+    return 0;
+}
+
+static void end_with(struct h2_session *session, enum conn_ending ending, enum cut cut,
+                     const char *why)
+{
+    if (session->conn == NULL)
+        return;
+    conn_close(session->conn, ending);
+    session->conn = NULL;
+    session->role->on_end(session, why);
+    task_schedule(&session->work);
+    for (struct link *link; (link = list_first(&session->streams)) != NULL;) {
+        struct h2_stream *stream = CONTAINER_OF(link, struct h2_stream, link);
+        bool stale =
+            cut == CUT_BROKEN && !is_server(session) && stream->id > 1 && !stream->has_final_head;
+
+        h2_stream_finish(stream, stale ? CUT_STALE : cut, why);
+    }
+}
+
+void h2_session_end(struct h2_session *session, enum cut cut, const char *why)
+{
+    end_with(session, CONN_DROP, cut, why);
+}
+
+/* False if nghttp2 has failed. */
+static bool send_frames(struct h2_session *session)
+{
+    const uint8_t *bytes;
+    ssize_t size = 0;
+
+    while (conn_room(session->conn) > 0 &&
+           (size = nghttp2_session_mem_send(session->engine, &bytes)) > 0)
+        conn_write(session->conn, (struct slice){ (const char *)bytes, (size_t)size });
+    return size >= 0;
+}
+
+void h2_session_abandon(struct h2_session *session, uint32_t error_code, const char *why)
+{
+    if (session->conn == NULL)
+        return;
+    /* By hand, since nghttp2 may not be used again after it has failed. */
+    uint32_t last_id = (uint32_t)nghttp2_session_get_last_proc_stream_id(session->engine);
+    const uint8_t goaway[] = {
+        [2] = 8,
+        NGHTTP2_GOAWAY,
+        [9] = (uint8_t)(last_id >> 24),
+        (uint8_t)(last_id >> 16),
+        (uint8_t)(last_id >> 8),
+        (uint8_t)last_id,
+        [16] = (uint8_t)error_code,
+    };
+
+    conn_write(session->conn, (struct slice){ (const char *)goaway, sizeof goaway });
+    end_with(session, is_server(session) ? CONN_FINISH : CONN_DROP,
+             error_code == NGHTTP2_NO_ERROR ? CUT_BROKEN : CUT_MALFORMED, why);
+}
+
+void h2_session_feed(struct h2_session *session, struct slice bytes)
+{
+    ssize_t outcome =
+        bytes.size == 0
+            ? 0
+            : nghttp2_session_mem_recv(session->engine, (const uint8_t *)bytes.data, bytes.size);
+    size_t unsent_max = UNSENT_FRAMES_MAX + UNSENT_FRAMES_PER_STREAM * http_options.h2_max_streams;
+
+    task_schedule(&session->work);
+    if (outcome == NGHTTP2_ERR_NOMEM)
+        h2_session_end(session, CUT_EXHAUSTED, "out of memory");
+    else if (outcome == NGHTTP2_ERR_BAD_CLIENT_MAGIC)
+        h2_session_abandon(session, NGHTTP2_PROTOCOL_ERROR, "the peer does not speak HTTP/2");
+    else if (outcome < 0 || nghttp2_session_get_outbound_queue_size(session->engine) > unsent_max)
+        h2_session_abandon(session, NGHTTP2_ENHANCE_YOUR_CALM, "the peer sent a flood of frames");
+}
+
+static void on_readable(void *owner)
+{
+    struct h2_session *session = owner;
+    struct slice bytes;
+    enum read_result result = conn_read(session->conn, BUFFER_BULK, &bytes);
+
+    if (result == READ_DATA)
+        h2_session_feed(session, bytes);
+    else if (result != READ_WAIT)
+        h2_session_end(session, CUT_BROKEN,
+                       result == READ_ERROR ? conn_error_text(session->conn)
+                                            : "the connection closed early");
+}
+
+static void on_drained(void *owner)
+{
+    struct h2_session *session = owner;
+
+    if (nghttp2_session_want_write(session->engine))
+        task_schedule(&session->work);
+}
+
+static void on_work(struct task *task)
+{
+    struct h2_session *session = CONTAINER_OF(task, struct h2_session, work);
+
+    if (session->conn == NULL) {
+        h2_fields_clear(&session->fields);
+        nghttp2_session_del(session->engine);
+        session->role->free(session);
+        return;
+    }
+    session->role->on_turn(session);
+    if (session->conn == NULL)
+        return;
+    h2_reopen_connection_window(session);
+    if (!send_frames(session))
+        h2_session_end(session, CUT_EXHAUSTED, "out of memory");
+    else if (!nghttp2_session_want_read(session->engine) &&
+             !nghttp2_session_want_write(session->engine))
+        end_with(session, is_server(session) ? CONN_FINISH : CONN_DROP, CUT_MALFORMED,
+                 "the connection broke the rules of HTTP/2");
+}
+
+static void *engine_alloc(size_t size, void *unused)
+{
+    return block_alloc(size);
+}
+
+static void *engine_zeroed(size_t count, size_t size, void *unused)
+{
+    return __builtin_mul_overflow(count, size, &size) ? NULL : block_zeroed(size);
+}
+
+static void *engine_resize(void *block, size_t size, void *unused)
+{
+    return block_resize(block, size);
+}
+
+static void engine_free(void *block, void *unused)
+{
+    block_free(block);
+}
+
+static void set_callbacks(nghttp2_session_callbacks *callbacks)
+{
+    nghttp2_session_callbacks_set_on_begin_frame_callback(callbacks, on_begin_frame);
+    nghttp2_session_callbacks_set_on_begin_headers_callback(callbacks, on_begin_headers);
+    nghttp2_session_callbacks_set_on_header_callback2(callbacks, on_header);
+    nghttp2_session_callbacks_set_on_invalid_frame_recv_callback(callbacks, on_invalid_frame);
+    nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
+    nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
+    nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, on_frame_sent);
+    nghttp2_session_callbacks_set_on_frame_not_send_callback(callbacks, on_frame_not_sent);
+    nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_close);
+    nghttp2_session_callbacks_set_send_data_callback(callbacks, h2_write_data);
+}
+
+static void set_options(nghttp2_option *options)
+{
+    size_t largest_block = 4 * http_options.max_head_size;
+
+    nghttp2_option_set_no_auto_window_update(options, 1);
+    nghttp2_option_set_no_closed_streams(options, 1);
+    nghttp2_option_set_max_send_header_block_length(options, largest_block + FRAME_SIZE);
+    nghttp2_option_set_max_continuations(options, largest_block / FRAME_SIZE + 8);
+    nghttp2_option_set_stream_reset_rate_limit(options, http_options.h2_reset_burst,
+                                               http_options.h2_reset_rate);
+#ifdef HAVE_NGHTTP2_OPTION_SET_GLITCH_RATE_LIMIT
+    /* Frames that were under way when a stream was reset count as glitches. */
+    nghttp2_option_set_glitch_rate_limit(options, NOISE_MAX, NOISE_MAX);
+#endif
+}
+
+static bool start_engine(struct h2_session *session)
+{
+    nghttp2_mem memory = { NULL, engine_alloc, engine_free, engine_zeroed, engine_resize };
+    nghttp2_session_callbacks *callbacks = NULL;
+    nghttp2_option *options = NULL;
+    nghttp2_session *engine = NULL;
+
+    if (nghttp2_session_callbacks_new(&callbacks) == 0 && nghttp2_option_new(&options) == 0) {
+        set_callbacks(callbacks);
+        set_options(options);
+        if ((is_server(session) ? nghttp2_session_server_new3 : nghttp2_session_client_new3)(
+                &engine, callbacks, session, options, &memory) == 0)
+            session->engine = engine;
+    }
+    nghttp2_option_del(options);
+    nghttp2_session_callbacks_del(callbacks);
+    return session->engine != NULL;
+}
+
+static bool send_settings(struct h2_session *session)
+{
+    const nghttp2_settings_entry settings[] = {
+        { NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, (uint32_t)http_options.h2_max_streams },
+        { NGHTTP2_SETTINGS_NO_RFC7540_PRIORITIES, 1 },
+        is_server(session) ? (nghttp2_settings_entry){ NGHTTP2_SETTINGS_ENABLE_CONNECT_PROTOCOL, 1 }
+                           : (nghttp2_settings_entry){ NGHTTP2_SETTINGS_ENABLE_PUSH, 0 },
+    };
+
+    return nghttp2_submit_settings(session->engine, NGHTTP2_FLAG_NONE, settings,
+                                   COUNT_OF(settings)) == 0 &&
+           nghttp2_session_set_local_window_size(session->engine, NGHTTP2_FLAG_NONE, 0,
+                                                 (int32_t)session->budget) == 0;
+}
+
+bool h2_session_start(struct h2_session *session, const struct h2_role *role, struct conn *conn)
+{
+    static const struct conn_handler handler = { on_readable, on_drained };
+
+    session->role = role;
+    session->conn = conn;
+    session->work.run = on_work;
+    session->budget = size_min(http_options.h2_connection_memory, NGHTTP2_MAX_WINDOW_SIZE);
+    h2_fields_clear(&session->fields);
+    conn_set_handler(conn, &handler, session);
+    task_schedule(&session->work);
+    /* The settings must be the first frame, even if a flood ends the session at once. */
+    if (start_engine(session) && send_settings(session) && send_frames(session))
+        return true;
+    conn_close(conn, CONN_DROP);
+    session->conn = NULL;
+    return false;
+}

@@ -1,0 +1,232 @@
+#include "http/head.h"
+
+#include "base/block.h"
+#include "base/buffer.h"
+#include "base/invariant.h"
+#include "base/list.h"
+
+enum {
+    FIRST_CAPACITY = 24,
+    START_LINE_EXTRA = 32,
+    FIELD_EXTRA = 4
+};
+
+struct clone {
+    struct head head;
+    size_t size;
+    struct field fields[];
+};
+
+enum field_id field_identify(struct slice name)
+{
+    /* The sizes and letters are constants, so this compiles to a few branches. */
+#define RETURN_IF_NAMED(id, text)                                                                  \
+    if (name.size == sizeof(text) - 1 && (name.data[0] | 0x20) == ((text)[0] | 0x20) &&            \
+        slice_equals_nocase(name, SLICE(text)))                                                    \
+        return FIELD_##id;
+    KNOWN_FIELDS(RETURN_IF_NAMED)
+    return FIELD_OTHER;
+}
+
+struct slice field_name(enum field_id id)
+{
+#define AS_NAME(id, text) [FIELD_##id] = SLICE_INIT(text),
+    static const struct slice names[] = { KNOWN_FIELDS(AS_NAME) };
+
+    return names[id];
+}
+
+static bool grow(struct head *head)
+{
+    uint32_t capacity = head->capacity == 0 ? FIRST_CAPACITY : 2 * head->capacity;
+    struct field *fields = block_resize(head->fields, capacity * sizeof *fields);
+
+    if (fields == NULL) {
+        head->failed = true;
+        return false;
+    }
+    head->fields = fields;
+    head->capacity = capacity;
+    return true;
+}
+
+void head_add_field(struct head *head, struct field field)
+{
+    if (head->count == head->capacity && !grow(head))
+        return;
+    head->fields[head->count++] = field;
+    head->present |= FIELD_BIT(field.id);
+}
+
+void head_add(struct head *head, struct slice name, struct slice value)
+{
+    head_add_field(head, (struct field){ name, value, field_identify(name) });
+}
+
+void head_add_known(struct head *head, enum field_id id, struct slice value)
+{
+    head_add_field(head, (struct field){ field_name(id), value, id });
+}
+
+void head_remove(struct head *head, uint64_t ids)
+{
+    uint32_t kept = 0;
+
+    if ((head->present & ids) == 0)
+        return;
+    for (uint32_t i = 0; i < head->count; i++) {
+        if ((FIELD_BIT(head->fields[i].id) & ids) == 0)
+            head->fields[kept++] = head->fields[i];
+    }
+    head->count = kept;
+    head->present &= ~ids;
+}
+
+void head_release(struct head *head)
+{
+    block_free(head->fields);
+    *head = HEAD_EMPTY;
+}
+
+struct slice head_value(const struct head *head, enum field_id id)
+{
+    for (uint32_t i = 0; head_has(head, id) && i < head->count; i++) {
+        if (head->fields[i].id == id)
+            return head->fields[i].value;
+    }
+    return (struct slice){ 0 };
+}
+
+struct slice head_value_named(const struct head *head, struct slice name)
+{
+    for (uint32_t i = 0; i < head->count; i++) {
+        if (slice_equals_nocase(head->fields[i].name, name))
+            return head->fields[i].value;
+    }
+    return (struct slice){ 0 };
+}
+
+size_t head_count(const struct head *head, enum field_id id)
+{
+    size_t count = 0;
+
+    for (uint32_t i = 0; head_has(head, id) && i < head->count; i++)
+        count += head->fields[i].id == id;
+    return count;
+}
+
+size_t head_size(const struct head *head)
+{
+    size_t size = START_LINE_EXTRA + head->method.size + head->target.size + head->authority.size +
+                  head->reason.size + head->upgrade.size;
+
+    for (uint32_t i = 0; i < head->count; i++)
+        size += head->fields[i].name.size + head->fields[i].value.size + FIELD_EXTRA;
+    return size;
+}
+
+static struct slice keep(char **space, struct slice text)
+{
+    struct slice kept = { *space, text.size };
+
+    *space = slice_copy(*space, text);
+    return kept;
+}
+
+struct head *head_clone(const struct head *head)
+{
+    size_t size = sizeof(struct clone) + head->count * sizeof(struct field) + head_size(head);
+    struct clone *clone = head->failed ? NULL : block_alloc(size);
+
+    if (clone == NULL)
+        return NULL;
+    char *space = (char *)(clone->fields + head->count);
+
+    clone->size = size;
+    clone->head = *head;
+    clone->head.fields = clone->fields;
+    clone->head.method = keep(&space, head->method);
+    clone->head.target = keep(&space, head->target);
+    clone->head.authority = keep(&space, head->authority);
+    clone->head.reason = keep(&space, head->reason);
+    clone->head.upgrade = keep(&space, head->upgrade);
+    for (uint32_t i = 0; i < head->count; i++) {
+        clone->fields[i].name = keep(&space, head->fields[i].name);
+        clone->fields[i].value = keep(&space, head->fields[i].value);
+        clone->fields[i].id = head->fields[i].id;
+    }
+    buffer_charge((ptrdiff_t)size);
+    return &clone->head;
+}
+
+void head_free_clone(struct head *clone)
+{
+    if (clone == NULL)
+        return;
+    buffer_charge(-(ptrdiff_t)CONTAINER_OF(clone, struct clone, head)->size);
+    block_free(clone);
+}
+
+bool token_list_has(struct slice list, struct slice token)
+{
+    while (list.size > 0) {
+        if (slice_equals_nocase(slice_trim(slice_split(&list, ',')), token))
+            return true;
+    }
+    return false;
+}
+
+bool status_forbids_body(unsigned status)
+{
+    return status < 200 || status == 204 || status == 304;
+}
+
+struct slice status_reason(unsigned status)
+{
+    static const struct {
+        unsigned status;
+        const char *reason;
+    } reasons[] = {
+        { 200, "OK" },
+        { 100, "Continue" },
+        { 101, "Switching Protocols" },
+        { 103, "Early Hints" },
+        { 201, "Created" },
+        { 202, "Accepted" },
+        { 204, "No Content" },
+        { 206, "Partial Content" },
+        { 301, "Moved Permanently" },
+        { 302, "Found" },
+        { 303, "See Other" },
+        { 304, "Not Modified" },
+        { 307, "Temporary Redirect" },
+        { 308, "Permanent Redirect" },
+        { 400, "Bad Request" },
+        { 401, "Unauthorized" },
+        { 403, "Forbidden" },
+        { 404, "Not Found" },
+        { 405, "Method Not Allowed" },
+        { 408, "Request Timeout" },
+        { 409, "Conflict" },
+        { 410, "Gone" },
+        { 413, "Content Too Large" },
+        { 414, "URI Too Long" },
+        { 421, "Misdirected Request" },
+        { 429, "Too Many Requests" },
+        { 431, "Request Header Fields Too Large" },
+        { 500, "Internal Server Error" },
+        { 501, "Not Implemented" },
+        { 502, "Bad Gateway" },
+        { 503, "Service Unavailable" },
+        { 504, "Gateway Timeout" },
+        { 505, "HTTP Version Not Supported" },
+        { 508, "Loop Detected" },
+    };
+
+    for (size_t i = 0; i < COUNT_OF(reasons); i++) {
+        if (reasons[i].status == status)
+            return slice_of(reasons[i].reason);
+    }
+    /* Some clients cannot read a status line that has no reason. */
+    return SLICE("Status");
+}

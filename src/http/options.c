@@ -1,0 +1,3 @@
+#include "http/options.h"
+
+_Thread_local struct http_options http_options;
