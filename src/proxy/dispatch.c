@@ -1,0 +1,396 @@
+/* Takes a request to an upstream stream: target, access, route, connection. Every new attempt
+ * starts again from the route as it then is. */
+#include "base/block.h"
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/log.h"
+#include "proxy/access.h"
+#include "proxy/exchange.h"
+#include "proxy/request_kind.h"
+
+enum {
+    /* A body that an HTTP/2 connection can take whole, without waiting for its reader. */
+    SMALL_BODY_MAX = 16 * 1024,
+    /* From this many small requests in flight on, multiplexing saves more than it costs. */
+    CROWD = 8,
+    /* A reply this large is cheaper spliced, which needs HTTP/1.1. */
+    BULKY_REPLY = 128 * 1024,
+    MEMORY_MS = 1000,
+    /* However short things are, a sandbox may have this many requests in flight. */
+    FAIR_MINIMUM = 4,
+    FAIR_SHARES = 8,
+    FIRST_PAUSE_MS = 10,
+    LONGEST_PAUSE_MS = 100,
+    MOVES_MAX = 3,
+};
+
+static void find_route(struct exchange *exchange);
+
+/* When connections or memory run short, the sandboxes that hold the most get no more. */
+static bool has_had_its_share(const struct exchange *exchange)
+{
+    size_t count = exchange->sandbox->exchange_count;
+
+    if (count <= FAIR_MINIMUM)
+        return false;
+    return buffer_memory_is_spent() || (count > exchange->proxy->exchange_count / FAIR_SHARES &&
+                                        (buffer_memory_is_short() || conn_supply_is_short()));
+}
+
+static enum carrier choose_automatically(struct exchange *exchange)
+{
+    struct dispatch *dispatch = exchange->dispatch;
+    struct sandbox *sandbox = exchange->sandbox;
+
+    if (request_is_grpc(dispatch->request))
+        return CARRY_HTTP2;
+    if (!dispatch->to_node || !dispatch->is_small)
+        return CARRY_HTTP1;
+    uint64_t now = clock_now();
+
+    if (sandbox->awaiting_count >= CROWD)
+        sandbox->crowded_until = now + MEMORY_MS;
+    return now < sandbox->crowded_until && now >= sandbox->bulky_until ? CARRY_HTTP2_IF_READY
+                                                                       : CARRY_HTTP1;
+}
+
+static enum carrier choose_carrier(struct exchange *exchange, const struct route *route)
+{
+    if (exchange->wants_tunnel)
+        return CARRY_HTTP1;
+    switch (route_protocol(route)) {
+    case PROTOCOL_AUTO:
+        return choose_automatically(exchange);
+    case PROTOCOL_H2C:
+        return CARRY_HTTP2;
+    case PROTOCOL_H2C_SHARED:
+        return exchange->dispatch->is_small ? CARRY_HTTP2_SHARED : CARRY_HTTP2;
+    case PROTOCOL_HTTP1:
+        break;
+    }
+    return CARRY_HTTP1;
+}
+
+static void leave_sandbox(struct exchange *exchange)
+{
+    if (exchange->sandbox == NULL)
+        return;
+    exchange->sandbox->awaiting_count -= exchange->dispatch->is_small;
+    exchange->dispatch->is_small = false;
+    sandbox_leave(exchange->sandbox, &exchange->sandbox_link);
+    exchange->sandbox = NULL;
+}
+
+static void connect_to(struct exchange *exchange, struct destination *destination,
+                       const struct route *route)
+{
+    struct dispatch *dispatch = exchange->dispatch;
+    struct stream *stream;
+
+    destination->dial.timeout_ms = exchange->proxy->options->connect_timeout_ms;
+    destination->wants_new_connection = dispatch->is_retry;
+    if (!pool_open(&exchange->proxy->pool, destination, &dispatch->connection, &stream))
+        exchange_fail(exchange, FAILURE_OVERLOADED, "it is out of connections or memory");
+    else if (stream != NULL)
+        relay_begin(exchange, stream, route);
+    else if (route != NULL)
+        dispatch->route = route_hold(route);
+}
+
+static void connect_to_api(struct exchange *exchange)
+{
+    const struct proxy_options *options = exchange->proxy->options;
+    struct destination destination = {
+        .dial = { .host = options->api.host,
+                  .port = options->api.port,
+                  .tls.context = options->api.tls ? options->upstream_tls : NULL },
+    };
+
+    /* A reload may have taken the setting away since the first attempt. */
+    if (options->api.host == NULL)
+        exchange_fail(exchange, FAILURE_API_UNREACHABLE, NULL);
+    else
+        connect_to(exchange, &destination, NULL);
+}
+
+static uint64_t hash_address(const struct route *route, uint16_t port)
+{
+    return hash_bytes(slice_of(route_address(route))) + route_dial_port(route, port);
+}
+
+static enum failure check_route(const struct dispatch *dispatch, const struct route *route,
+                                const char **detail)
+{
+    const struct target *target = &dispatch->target;
+    enum failure failure = access_check_route(dispatch->request, target, route);
+
+    if (failure != FAILURE_NONE)
+        return failure;
+    if (route_is_paused(route))
+        return FAILURE_PAUSED;
+    if (route_dial_port(route, target->port) == 0)
+        return FAILURE_PORT_NOT_OPEN;
+    if (route_node_port(route) != 0 && route_node_kind(route) == NODE_E2B &&
+        slice_contains(target_id(target), '-')) {
+        *detail = "an ID with a hyphen needs a node_kind of sandgate";
+        return FAILURE_RECORD_UNREADABLE;
+    }
+    if (dispatch->dial_failure != FAILURE_NONE &&
+        (dispatch->failed_address == hash_address(route, target->port) ||
+         dispatch->moves > MOVES_MAX)) {
+        *detail = dispatch->dial_detail;
+        return dispatch->dial_failure;
+    }
+    return FAILURE_NONE;
+}
+
+static void follow_route(struct exchange *exchange, struct route_entry *entry)
+{
+    const struct proxy_options *options = exchange->proxy->options;
+    const struct route *route = route_entry_route(entry);
+    struct dispatch *dispatch = exchange->dispatch;
+    const char *detail = NULL;
+    enum failure failure = check_route(dispatch, route, &detail);
+
+    if (failure == FAILURE_NONE) {
+        exchange->sandbox = sandbox_enter(entry, &exchange->sandbox_link);
+        if (exchange->sandbox == NULL || has_had_its_share(exchange)) {
+            failure = FAILURE_OVERLOADED;
+            detail = "this sandbox has too many requests in flight for what is left";
+        }
+    }
+    if (failure != FAILURE_NONE) {
+        exchange_fail(exchange, failure, detail);
+        return;
+    }
+    dispatch->to_node = route_node_port(route) != 0;
+    dispatch->is_small = exchange->request_ended && buffer_size(&dispatch->body) <= SMALL_BODY_MAX;
+    exchange->sandbox->awaiting_count += dispatch->is_small;
+
+    bool port_is_named = dispatch->to_node || route_maps_ports(route);
+    struct destination destination = {
+        .dial = { .host = route_address(route),
+                  .port = route_dial_port(route, dispatch->target.port),
+                  .guard = options->dev || port_is_named ? GUARD_ROUTE : GUARD_NO_LOOPBACK },
+        .tenant = &exchange->sandbox->tenant,
+        .is_direct = !dispatch->to_node,
+        .carrier = choose_carrier(exchange, route),
+    };
+
+    if (route_uses_tls(route))
+        destination.dial.tls =
+            (struct tls_peer){ options->upstream_tls, route_tls_server_name(route),
+                               route_tls_skips_verify(route) };
+    connect_to(exchange, &destination, route);
+}
+
+static void on_lookup(struct route_waiter *waiter, enum lookup result, struct route_entry *entry)
+{
+    struct exchange *exchange = CONTAINER_OF(waiter, struct dispatch, lookup)->exchange;
+
+    switch (result) {
+    case LOOKUP_FOUND:
+        follow_route(exchange, entry);
+        break;
+    case LOOKUP_PENDING:
+        break;
+    case LOOKUP_NOT_FOUND:
+        exchange_fail(exchange, FAILURE_NOT_FOUND, NULL);
+        break;
+    case LOOKUP_UNAVAILABLE:
+        exchange_fail(exchange, FAILURE_STORE_UNAVAILABLE, NULL);
+        break;
+    case LOOKUP_UNREADABLE:
+        exchange_fail(exchange, FAILURE_RECORD_UNREADABLE, "its record is not valid");
+        break;
+    case LOOKUP_OVERLOADED:
+        exchange_fail(exchange, FAILURE_OVERLOADED, "too many requests wait for their routes");
+        break;
+    }
+}
+
+static void find_route(struct exchange *exchange)
+{
+    struct dispatch *dispatch = exchange->dispatch;
+    struct route_entry *entry = NULL;
+
+    leave_sandbox(exchange);
+    if (dispatch->target.source == TARGET_API) {
+        connect_to_api(exchange);
+        return;
+    }
+    enum lookup result = route_cache_find(exchange->proxy->routes, target_id(&dispatch->target),
+                                          &dispatch->lookup, &entry);
+
+    on_lookup(&dispatch->lookup, result, entry);
+}
+
+static void doubt_and_find_route(struct exchange *exchange)
+{
+    route_cache_doubt(exchange->proxy->routes, target_id(&exchange->dispatch->target));
+    find_route(exchange);
+}
+
+static void on_pause_over(struct timer *timer)
+{
+    doubt_and_find_route(CONTAINER_OF(timer, struct exchange, timer));
+}
+
+/* An app that was started a moment ago may be about to listen, and no client retries by itself. */
+static bool wait_for_port(struct exchange *exchange)
+{
+    struct dispatch *dispatch = exchange->dispatch;
+    uint64_t now = clock_now(), patience = exchange->proxy->options->port_wait_ms;
+
+    if (dispatch->first_refused_at == 0)
+        dispatch->first_refused_at = now;
+    uint64_t waited = now - dispatch->first_refused_at;
+
+    if (waited >= patience)
+        return false;
+    exchange->timer.fire = on_pause_over;
+    timer_start(&exchange->timer,
+                size_min(size_min(waited + FIRST_PAUSE_MS, LONGEST_PAUSE_MS), patience - waited));
+    return true;
+}
+
+static void on_dial_failed(struct exchange *exchange, const struct route *route,
+                           enum failure failure, const char *detail)
+{
+    struct dispatch *dispatch = exchange->dispatch;
+    bool port_is_closed = failure == FAILURE_PORT_NOT_OPEN && !dispatch->to_node;
+
+    if (port_is_closed && wait_for_port(exchange))
+        return;
+    if (failure == FAILURE_PORT_NOT_OPEN && dispatch->to_node)
+        failure = FAILURE_NODE_UNREACHABLE;
+    if (!port_is_closed)
+        log_warning_rarely("cannot connect to %s for sandbox %.*s: %s", route_address(route),
+                           SLICE_ARGS(target_id(&dispatch->target)),
+                           detail != NULL ? detail : "out of connections or memory");
+    if (failure == FAILURE_OVERLOADED) {
+        exchange_fail(exchange, failure, detail);
+        return;
+    }
+    /* This stands unless the route has moved. */
+    dispatch->dial_failure = failure;
+    dispatch->dial_detail = port_is_closed ? NULL : detail;
+    dispatch->failed_address = hash_address(route, dispatch->target.port);
+    dispatch->moves++;
+    doubt_and_find_route(exchange);
+}
+
+static void on_connection(struct pool_waiter *waiter, struct stream *stream, enum failure failure,
+                          const char *detail)
+{
+    struct dispatch *dispatch = CONTAINER_OF(waiter, struct dispatch, connection);
+    const struct route *route = dispatch->route;
+
+    dispatch->route = NULL;
+    if (stream != NULL)
+        relay_begin(dispatch->exchange, stream, route);
+    else if (route != NULL)
+        on_dial_failed(dispatch->exchange, route, failure, detail);
+    else
+        exchange_fail(dispatch->exchange, FAILURE_API_UNREACHABLE, detail);
+    route_release(route);
+}
+
+static void on_start(struct task *task)
+{
+    struct dispatch *dispatch = CONTAINER_OF(task, struct dispatch, start);
+    struct exchange *exchange = dispatch->exchange;
+    const struct proxy_options *options = exchange->proxy->options;
+    const char *detail = NULL;
+    enum failure failure = access_check_request(dispatch->request, options);
+
+    if (failure == FAILURE_NONE)
+        failure = target_find(dispatch->request, options, &dispatch->target, &detail);
+    if (failure == FAILURE_NONE)
+        find_route(exchange);
+    else
+        exchange_fail(exchange, failure, detail);
+}
+
+/* By the end of the turn we know whether the body came with the head, and a request that was
+ * cancelled in the same breath has cost no dial. */
+bool dispatch_begin(struct exchange *exchange, const struct head *request,
+                    const struct http_peer *peer)
+{
+    struct head *clone = head_clone(request);
+    struct dispatch *dispatch = clone == NULL ? NULL : block_alloc(sizeof *dispatch);
+
+    if (dispatch == NULL) {
+        head_free_clone(clone);
+        return false;
+    }
+    *dispatch = (struct dispatch){ .exchange = exchange,
+                                   .request = clone,
+                                   .peer = peer,
+                                   .start.run = on_start,
+                                   .lookup.done = on_lookup,
+                                   .connection.done = on_connection };
+    exchange->dispatch = dispatch;
+    task_schedule(&dispatch->start);
+    return true;
+}
+
+static bool may_send_again(const struct dispatch *dispatch, enum cut cut)
+{
+    if (dispatch->is_retry || dispatch->body_is_dropped || dispatch->interim_size > 0)
+        return false;
+    return cut == CUT_UNPROCESSED || (cut == CUT_STALE && request_is_idempotent(dispatch->request));
+}
+
+void dispatch_recover(struct exchange *exchange, enum cut cut, const char *why)
+{
+    struct dispatch *dispatch = exchange->dispatch;
+
+    if (may_send_again(dispatch, cut)) {
+        stream_close(exchange->upstream);
+        exchange->upstream = NULL;
+        timer_stop(&exchange->timer);
+        dispatch->is_retry = true;
+        dispatch->dial_failure = FAILURE_NONE;
+        find_route(exchange);
+    } else if (dispatch->target.source == TARGET_API) {
+        exchange_fail(exchange, FAILURE_API_UNREACHABLE, why);
+    } else if (cut == CUT_EXHAUSTED) {
+        exchange_fail(exchange, FAILURE_OVERLOADED, why);
+    } else {
+        exchange_fail(exchange, cut == CUT_MALFORMED ? FAILURE_BAD_REPLY : FAILURE_UPSTREAM_BROKE,
+                      why);
+    }
+}
+
+void dispatch_note_reply(struct exchange *exchange, const struct head *reply)
+{
+    struct dispatch *dispatch = exchange->dispatch;
+
+    if (!dispatch->to_node)
+        return;
+    /* A node says "not found" with a 502. */
+    if (reply->status == 502)
+        route_cache_doubt(exchange->proxy->routes, target_id(&dispatch->target));
+    if (reply->content_length >= BULKY_REPLY)
+        exchange->sandbox->bulky_until = clock_now() + MEMORY_MS;
+}
+
+void dispatch_end(struct exchange *exchange)
+{
+    struct dispatch *dispatch = exchange->dispatch;
+
+    if (dispatch == NULL)
+        return;
+    if (dispatch->is_small)
+        exchange->sandbox->awaiting_count--;
+    task_cancel(&dispatch->start);
+    route_cache_cancel(exchange->proxy->routes, &dispatch->lookup);
+    pool_cancel(&dispatch->connection);
+    route_release(dispatch->route);
+    buffer_clear(&dispatch->body);
+    head_free_clone(dispatch->trailers);
+    head_free_clone(dispatch->request);
+    block_free(dispatch);
+    exchange->dispatch = NULL;
+}

@@ -1,0 +1,93 @@
+/* One request and its reply, from a client's stream to an upstream's, whatever either speaks.
+ * dispatch.c takes it through target, access and route to an upstream stream; relay.c passes on
+ * what the two streams bring; exchange.c is where it begins and where it ends.
+ *
+ * An exchange owns both streams, and frees itself. Only proxy/ includes this. */
+#ifndef SANDGATE_PROXY_EXCHANGE_H
+#define SANDGATE_PROXY_EXCHANGE_H
+
+#include "base/buffer.h"
+#include "net/loop.h"
+#include "net/timer.h"
+#include "proxy/proxy.h"
+#include "proxy/sandbox.h"
+#include "proxy/target.h"
+
+/* How much of a body is kept so that its request could be sent again. */
+enum {
+    REPLAY_MAX = 64 * 1024
+};
+
+struct proxy {
+    const struct proxy_options *options;
+    struct route_cache *routes;
+    struct pool pool;
+    size_t exchange_count;
+};
+
+/* What an exchange needs only until its reply begins. A long stream does without it. */
+struct dispatch {
+    struct exchange *exchange;
+    struct head *request;
+    const struct http_peer *peer;
+    struct buffer body; /* all of it so far, unless body_is_dropped */
+    struct head *trailers;
+    const struct route *route; /* held while a connection is awaited */
+    struct task start;
+    struct route_waiter lookup;
+    struct pool_waiter connection;
+    uint64_t first_refused_at;
+    uint64_t failed_address; /* a hash of where the last dial failed */
+    enum failure dial_failure;
+    const char *dial_detail;
+    uint32_t interim_size; /* of the 1xx heads so far */
+    uint8_t moves;
+    bool body_is_dropped : 1;
+    bool is_small : 1; /* and counted in the sandbox's awaiting_count */
+    bool is_retry : 1;
+    bool to_node : 1;
+    struct target target;
+};
+
+struct exchange {
+    struct proxy *proxy;
+    struct stream *client;
+    struct stream *upstream;   /* NULL until there is a connection */
+    struct dispatch *dispatch; /* NULL once the reply has begun */
+    struct sandbox *sandbox;   /* NULL until there is a route, and for the control plane */
+    struct link sandbox_link;
+    struct timer timer; /* the pause between dials; then the limit on silence */
+    bool request_ended : 1;
+    bool reply_ended : 1;
+    bool wants_tunnel : 1; /* so the client's bytes wait for a 101 */
+    bool is_tunnel : 1;
+    bool ends_upload : 1;   /* once this reply is over, the rest of the request is of no use */
+    bool cut_by_status : 1; /* gRPC, which has its own way to say that a reply was cut */
+};
+
+/* exchange.c. Each of these frees the exchange. */
+
+/* Closes both streams, which cuts whatever has not ended. */
+void exchange_finish(struct exchange *exchange);
+/* Answers with an error if the reply has not begun, and otherwise cuts it. */
+void exchange_fail(struct exchange *exchange, enum failure failure, const char *detail);
+
+/* dispatch.c */
+
+/* Dispatching begins at the end of the turn. False when memory has run out. */
+bool dispatch_begin(struct exchange *exchange, const struct head *request,
+                    const struct http_peer *peer);
+/* The upstream stream is lost: sends the request again if that is safe, or else fails. */
+void dispatch_recover(struct exchange *exchange, enum cut cut, const char *why);
+/* Learns what it can from the final head. */
+void dispatch_note_reply(struct exchange *exchange, const struct head *reply);
+/* Harmless when repeated. */
+void dispatch_end(struct exchange *exchange);
+
+/* relay.c */
+
+extern const struct stream_events client_events;
+/* Takes the stream, and sends the request on it. */
+void relay_begin(struct exchange *exchange, struct stream *upstream, const struct route *route);
+
+#endif

@@ -1,0 +1,90 @@
+/* Every error that the gateway itself gives, in one table, and the forms in which it is sent. */
+#ifndef SANDGATE_PROXY_FAILURE_H
+#define SANDGATE_PROXY_FAILURE_H
+
+#include "http/stream.h"
+
+/* ID, reason, status, RFC 9209 type, message.
+ * E2B's SDKs take any 502 for a dead sandbox, so trouble of our own is never one. They also match
+ * the messages of NOT_FOUND and PORT_NOT_OPEN. */
+#define FAILURES(X)                                                                                \
+    X(BAD_REQUEST, "bad_request", 400, "http_request_error", "The request is not valid HTTP")      \
+    X(BAD_HOST, "bad_host", 400, "http_request_error",                                             \
+      "The host names no sandbox; expected <port>-<sandboxID>.<domain>")                           \
+    X(BAD_ID, "bad_sandbox_id", 400, "http_request_error", "The sandbox ID is not valid")          \
+    X(BAD_PORT, "bad_port", 400, "http_request_error",                                             \
+      "The sandbox port is not valid; expected a number from 1 to 65535")                          \
+    X(MISSING_HEADER, "missing_routing_header", 400, "http_request_error",                         \
+      "E2b-Sandbox-Id and E2b-Sandbox-Port must both be given, once each")                         \
+    X(TOKEN_MISSING, "token_missing", 403, "http_request_denied",                                  \
+      "The sandbox is private, and the header e2b-traffic-access-token is missing")                \
+    X(TOKEN_WRONG, "token_invalid", 403, "http_request_denied",                                    \
+      "The sandbox is private, and the header e2b-traffic-access-token is invalid")                \
+    X(ADDRESS_FORBIDDEN, "address_forbidden", 403, "destination_ip_prohibited",                    \
+      "The route leads to an address that the gateway does not dial")                              \
+    X(CROSS_SITE, "cross_site", 403, "http_request_denied",                                        \
+      "Pages of other sites may not use this gateway unless --allow-origin names them")            \
+    X(CONNECT, "method_not_allowed", 405, "http_request_denied", "CONNECT is not allowed")         \
+    X(REQUEST_TIMEOUT, "request_timeout", 408, "http_request_error", "The request was too slow")   \
+    X(TARGET_TOO_LONG, "target_too_long", 414, "http_request_error", "The URL is too long")        \
+    X(WRONG_DOMAIN, "wrong_domain", 421, "destination_not_found",                                  \
+      "The host is not in a domain that this gateway serves")                                      \
+    X(HEAD_TOO_LARGE, "head_too_large", 431, "http_request_error", "The request is over a limit")  \
+    X(NOT_IMPLEMENTED, "not_implemented", 501, "http_request_error",                               \
+      "The request is not supported")                                                              \
+    X(NOT_FOUND, "sandbox_not_found", 502, "destination_not_found", "The sandbox was not found")   \
+    X(PORT_NOT_OPEN, "port_not_open", 502, "connection_refused",                                   \
+      "The sandbox is running but port is not open")                                               \
+    X(UPSTREAM_BROKE, "upstream_broke", 502, "connection_terminated",                              \
+      "The sandbox did not answer")                                                                \
+    X(BAD_REPLY, "bad_upstream_reply", 502, "http_protocol_error",                                 \
+      "The sandbox's reply is not valid")                                                          \
+    X(UPSTREAM_TLS, "upstream_tls", 502, "tls_protocol_error", "TLS to the sandbox failed")        \
+    X(STORE_UNAVAILABLE, "store_unavailable", 503, "proxy_internal_error",                         \
+      "The routing table cannot be reached")                                                       \
+    X(RECORD_UNREADABLE, "record_unreadable", 503, "proxy_configuration_error",                    \
+      "The sandbox's route cannot be used")                                                        \
+    X(NODE_UNREACHABLE, "node_unreachable", 503, "destination_unavailable",                        \
+      "The sandbox's node cannot be reached")                                                      \
+    X(API_UNREACHABLE, "api_unreachable", 503, "destination_unavailable",                          \
+      "The control plane cannot be reached")                                                       \
+    X(PAUSED, "sandbox_paused", 503, "destination_unavailable", "The sandbox is paused")           \
+    X(OVERLOADED, "overloaded", 503, "connection_limit_reached", "The gateway is overloaded")      \
+    X(UPSTREAM_SILENT, "upstream_silent", 504, "http_response_timeout",                            \
+      "The sandbox stayed silent for too long")                                                    \
+    X(BAD_VERSION, "version_not_supported", 505, "http_request_error",                             \
+      "The HTTP version is not supported")                                                         \
+    X(LOOP, "loop_detected", 508, "proxy_loop_detected",                                           \
+      "The request keeps coming back to the gateway")
+
+#define AS_FAILURE_ID(id, ...) FAILURE_##id,
+enum failure {
+    FAILURE_NONE,
+    FAILURES(AS_FAILURE_ID) FAILURE_COUNT
+};
+
+struct failure_info {
+    const char *reason;
+    unsigned status;
+    const char *proxy_status;
+    const char *message;
+};
+
+struct failure_report {
+    enum failure failure;
+    const char *detail; /* our own words, added to the message; may be NULL */
+    struct slice sandbox_id;
+    uint16_t port;
+};
+
+const struct failure_info *failure_info(enum failure failure);
+/* For a status with which an HTTP server refuses a request. */
+enum failure failure_of_refusal(unsigned status);
+
+/* Sends a whole reply, in the form that this request's sender can read. */
+void failure_send(struct stream *client, const struct head *request,
+                  const struct failure_report *report);
+/* Ends a gRPC reply that has begun with the status UNAVAILABLE. */
+void failure_end_grpc(struct stream *client);
+
+#endif

@@ -1,0 +1,188 @@
+#include "proxy/forward.h"
+
+#include "base/buffer.h"
+#include "http/syntax.h"
+#include "proxy/access.h"
+
+#define CLIENT_CLAIMS                                                                              \
+    (FIELD_BIT(FIELD_FORWARDED) | FIELD_BIT(FIELD_X_FORWARDED_FOR) |                               \
+     FIELD_BIT(FIELD_X_FORWARDED_HOST) | FIELD_BIT(FIELD_X_FORWARDED_PREFIX) |                     \
+     FIELD_BIT(FIELD_X_FORWARDED_PROTO) | FIELD_BIT(FIELD_X_REAL_IP))
+#define ROUTING_FIELDS (FIELD_BIT(FIELD_SANDBOX_ID) | FIELD_BIT(FIELD_SANDBOX_PORT))
+
+/* The new head, and the text that it has beyond the request's. */
+struct draft {
+    struct head head;
+    struct buffer host, origin, path;
+    struct slice port;
+    char port_digits[DECIMAL_SIZE], client_ip[ADDRESS_TEXT_SIZE];
+    bool trusted, to_node, masked;
+};
+
+static bool is_trusted(const struct forwarding *from)
+{
+    for (size_t i = 0; i < from->options->trusted_proxy_count; i++) {
+        if (network_contains(&from->options->trusted_proxies[i], &from->peer->address))
+            return true;
+    }
+    return false;
+}
+
+/* Any other X-Forwarded-* name; and the known ones with underscores, which CGI reads the same. */
+static bool looks_like_claim(struct slice name)
+{
+    char plain[sizeof "x-forwarded-" - 1];
+    struct slice start = { plain, size_min(name.size, sizeof plain) };
+
+    if (ascii_lower(name.data[0]) != 'x')
+        return false;
+    for (size_t i = 0; i < start.size; i++)
+        plain[i] = (char)(name.data[i] == '_' ? '-' : ascii_lower(name.data[i]));
+    return slice_equals(start, SLICE("x-forwarded-")) || slice_equals(start, SLICE("x-real-ip"));
+}
+
+static void write_masked_host(struct draft *draft, struct slice mask)
+{
+    static const struct slice variable = SLICE_INIT("${PORT}");
+
+    for (const char *at;
+         (at = memmem(mask.data, mask.size, variable.data, variable.size)) != NULL;) {
+        size_t before = (size_t)(at - mask.data);
+
+        buffer_append(&draft->host, slice_first(mask, before));
+        buffer_append(&draft->host, draft->port);
+        mask = slice_skip(mask, before + variable.size);
+    }
+    buffer_append(&draft->host, mask);
+}
+
+/* A node reads the target from the request again, and must find the one that we authorised. */
+static void write_host_for_node(struct draft *draft, const struct forwarding *from)
+{
+    struct slice domain = from->target->domain;
+
+    if (domain.size == 0)
+        domain =
+            slice_of(from->options->domain_count > 0 ? from->options->domains[0] : "localhost");
+    buffer_printf(&draft->host, "%.*s-%.*s.%.*s", SLICE_ARGS(draft->port),
+                  SLICE_ARGS(target_id(from->target)), SLICE_ARGS(domain));
+}
+
+static void choose_host(struct draft *draft, const struct forwarding *from)
+{
+    const char *mask = from->route == NULL ? NULL : route_host_mask(from->route);
+
+    draft->masked = mask != NULL && !draft->to_node;
+    if (draft->masked)
+        write_masked_host(draft, slice_of(mask));
+    else if (draft->to_node &&
+             (from->target->source != TARGET_BY_HOST || from->target->id_was_folded))
+        write_host_for_node(draft, from);
+    if (buffer_size(&draft->host) > 0)
+        draft->head.authority = buffer_view(&draft->host);
+}
+
+static void strip_prefix(struct draft *draft, struct slice prefix)
+{
+    struct slice rest = slice_skip(draft->head.target, prefix.size);
+
+    if (!slice_starts_with(rest, SLICE("/"))) {
+        buffer_printf(&draft->path, "/%.*s", SLICE_ARGS(rest));
+        rest = buffer_view(&draft->path);
+    }
+    draft->head.target = rest;
+}
+
+/* An app that compares Origin with Host must still see a page's own requests as same-origin. */
+static struct slice mask_origin(struct draft *draft, const struct head *request,
+                                struct slice origin)
+{
+    struct slice authority = origin_authority(origin);
+    bool host_was_forwarded = draft->trusted && head_has(request, FIELD_X_FORWARDED_HOST);
+
+    if (buffer_size(&draft->origin) > 0 ||
+        !slice_equals_nocase(authority, host_was_forwarded
+                                            ? head_value(request, FIELD_X_FORWARDED_HOST)
+                                            : request->authority))
+        return origin;
+    buffer_append(&draft->origin, slice_first(origin, origin.size - authority.size));
+    buffer_append(&draft->origin, draft->head.authority);
+    return buffer_view(&draft->origin);
+}
+
+static void copy_fields(struct draft *draft, const struct forwarding *from)
+{
+    const struct head *request = from->request;
+    uint64_t dropped = FIELD_BIT(FIELD_PROXY_AUTHORIZATION) | (draft->trusted ? 0 : CLIENT_CLAIMS);
+
+    if (from->route != NULL && route_token_digest(from->route) != NULL)
+        dropped |= FIELD_BIT(FIELD_TRAFFIC_TOKEN);
+    for (uint32_t i = 0; i < request->count; i++) {
+        struct field field = request->fields[i];
+
+        if ((FIELD_BIT(field.id) & dropped) != 0 ||
+            (field.id == FIELD_OTHER && !draft->trusted && looks_like_claim(field.name)))
+            continue;
+        if (draft->to_node && (FIELD_BIT(field.id) & ROUTING_FIELDS) != 0) {
+            field.value = field.id == FIELD_SANDBOX_ID ? target_id(from->target) : draft->port;
+            dropped |= FIELD_BIT(field.id);
+        } else if (draft->masked && field.id == FIELD_ORIGIN) {
+            field.value = mask_origin(draft, request, field.value);
+        }
+        head_add_field(&draft->head, field);
+    }
+}
+
+static void add_if_absent(struct head *head, enum field_id id, struct slice value)
+{
+    if (!head_has(head, id))
+        head_add_known(head, id, value);
+}
+
+static void add_own_fields(struct draft *draft, const struct forwarding *from)
+{
+    struct head *head = &draft->head;
+
+    if (draft->to_node &&
+        (from->target->source != TARGET_BY_HOST || (head->present & ROUTING_FIELDS) != 0)) {
+        add_if_absent(head, FIELD_SANDBOX_ID, target_id(from->target));
+        add_if_absent(head, FIELD_SANDBOX_PORT, draft->port);
+    }
+    add_if_absent(head, FIELD_X_FORWARDED_FOR,
+                  address_format_ip(&from->peer->address, draft->client_ip));
+    add_if_absent(head, FIELD_X_FORWARDED_PROTO,
+                  from->peer->secure ? SLICE("https") : SLICE("http"));
+    if (buffer_size(&draft->host) > 0 || head_has(from->request, FIELD_X_FORWARDED_HOST))
+        add_if_absent(head, FIELD_X_FORWARDED_HOST, from->request->authority);
+    if (from->target->prefix.size > 0)
+        add_if_absent(head, FIELD_X_FORWARDED_PREFIX, from->target->prefix);
+    head_add_known(head, FIELD_CDN_LOOP, SLICE(LOOP_MARK));
+}
+
+void forward_send_head(struct stream *upstream, const struct forwarding *from, bool end)
+{
+    const struct head *request = from->request;
+    struct draft draft = {
+        .head = { .method = request->method,
+                  .target = request->target,
+                  .authority = request->authority,
+                  .version = request->version,
+                  .upgrade = request->upgrade,
+                  .content_length = request->content_length },
+        .trusted = is_trusted(from),
+        .to_node = from->route != NULL && route_node_port(from->route) != 0,
+    };
+
+    draft.port = slice_from_number(draft.port_digits, from->target->port);
+    choose_host(&draft, from);
+    if (from->target->prefix.size > 0)
+        strip_prefix(&draft, from->target->prefix);
+    copy_fields(&draft, from);
+    add_own_fields(&draft, from);
+    draft.head.failed |= draft.host.failed || draft.origin.failed || draft.path.failed;
+    stream_send_head(upstream, &draft.head, end);
+    head_release(&draft.head);
+    buffer_clear(&draft.host);
+    buffer_clear(&draft.origin);
+    buffer_clear(&draft.path);
+}

@@ -1,0 +1,63 @@
+#include "proxy/sandbox.h"
+
+#include "base/block.h"
+#include "proxy/exchange.h"
+
+static void on_superseded(struct route_pin *pin)
+{
+    tenant_retire(&CONTAINER_OF(pin, struct sandbox, pin)->tenant);
+}
+
+static void on_gone(struct route_pin *pin)
+{
+    struct sandbox *sandbox = CONTAINER_OF(pin, struct sandbox, pin);
+
+    tenant_hold(&sandbox->tenant);
+    LIST_EACH (link, &sandbox->exchanges)
+        exchange_fail(CONTAINER_OF(link, struct exchange, sandbox_link), FAILURE_NOT_FOUND, NULL);
+    tenant_release(&sandbox->tenant);
+}
+
+static void on_unused(struct tenant *tenant)
+{
+    struct sandbox *sandbox = CONTAINER_OF(tenant, struct sandbox, tenant);
+
+    route_unpin(&sandbox->pin);
+    block_free(sandbox);
+}
+
+static struct sandbox *sandbox_new(struct route_entry *entry)
+{
+    static const struct route_pin_events events = { on_superseded, on_gone };
+    struct sandbox *sandbox = block_alloc(sizeof *sandbox);
+
+    if (sandbox == NULL)
+        return NULL;
+    *sandbox = (struct sandbox){ .pin.events = &events, .tenant.on_unused = on_unused };
+    if (route_pin(entry, &sandbox->pin))
+        return sandbox;
+    block_free(sandbox);
+    return NULL;
+}
+
+struct sandbox *sandbox_enter(struct route_entry *entry, struct link *exchange_link)
+{
+    struct route_pin *pin = route_entry_pin(entry);
+    struct sandbox *sandbox =
+        pin != NULL ? CONTAINER_OF(pin, struct sandbox, pin) : sandbox_new(entry);
+
+    if (sandbox == NULL)
+        return NULL;
+    sandbox->tenant.retired = false;
+    tenant_hold(&sandbox->tenant);
+    list_append(&sandbox->exchanges, exchange_link);
+    sandbox->exchange_count++;
+    return sandbox;
+}
+
+void sandbox_leave(struct sandbox *sandbox, struct link *exchange_link)
+{
+    link_remove(exchange_link);
+    sandbox->exchange_count--;
+    tenant_release(&sandbox->tenant);
+}

@@ -1,0 +1,23 @@
+/* One run of a sandbox, as one worker uses it. It pins the route, and lasts as long as it has
+ * exchanges or connections of its own. */
+#ifndef SANDGATE_PROXY_SANDBOX_H
+#define SANDGATE_PROXY_SANDBOX_H
+
+#include "proxy/pool.h"
+#include "routes/cache.h"
+
+struct sandbox {
+    struct route_pin pin;
+    struct tenant tenant;
+    struct link exchanges;
+    uint32_t exchange_count;
+    uint32_t awaiting_count; /* small requests that have no reply yet */
+    /* Until when it counts as having many small requests, and as sending large replies. */
+    uint64_t crowded_until, bulky_until;
+};
+
+/* Adds an exchange to the run that the entry describes. NULL when memory has run out. */
+struct sandbox *sandbox_enter(struct route_entry *entry, struct link *exchange_link);
+void sandbox_leave(struct sandbox *sandbox, struct link *exchange_link);
+
+#endif
