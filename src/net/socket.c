@@ -16,12 +16,18 @@ static const struct {
     { IPPROTO_TCP, TCP_KEEPCNT, 4 },
 };
 
+void socket_set_tcp_options(int fd)
+{
+    for (size_t i = 0; i < COUNT_OF(tcp_options); i++)
+        setsockopt(fd, tcp_options[i].level, tcp_options[i].name, &tcp_options[i].value,
+                   sizeof(int));
+}
+
 int socket_open(int family)
 {
     int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
-    for (size_t i = 0; fd >= 0 && family != AF_UNIX && i < COUNT_OF(tcp_options); i++)
-        setsockopt(fd, tcp_options[i].level, tcp_options[i].name, &tcp_options[i].value,
-                   sizeof(int));
+    if (fd >= 0 && family != AF_UNIX)
+        socket_set_tcp_options(fd);
     return fd;
 }

@@ -4,5 +4,7 @@
 
 /* A non-blocking stream socket, or -1 with errno set. */
 int socket_open(int family);
+/* For a socket that another program opened. */
+void socket_set_tcp_options(int fd);
 
 #endif

@@ -12,6 +12,12 @@
 /* AES-128-GCM first: it is the cheapest wherever the CPU has AES instructions. */
 #define TLS13_CIPHERS "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256"
 #define TLS12_CIPHERS "ECDHE+AESGCM+AES128:ECDHE+AESGCM:ECDHE+CHACHA20"
+/* A system-wide list may put P-384 first, which makes each handshake several times dearer. */
+#if OPENSSL_VERSION_PREREQ(3, 5)
+#define GROUPS "?*X25519MLKEM768/*X25519:P-256/P-384:P-521"
+#else
+#define GROUPS "X25519:P-256:P-384:P-521"
+#endif
 #define WIRE_HTTP1 "\x08http/1.1"
 #define WIRE_HTTP2 "\x02h2"
 
@@ -46,6 +52,7 @@ static SSL_CTX *new_context(const SSL_METHOD *method, const struct tls_identity 
     SSL_CTX *context = SSL_CTX_new(method);
     bool ok = context != NULL && SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION) &&
               SSL_CTX_set_ciphersuites(context, TLS13_CIPHERS) &&
+              SSL_CTX_set1_groups_list(context, GROUPS) &&
               SSL_CTX_set_cipher_list(context, TLS12_CIPHERS);
 
     if (!ok) {

@@ -94,7 +94,7 @@ static void connect_to(struct exchange *exchange, struct destination *destinatio
     else if (stream != NULL)
         relay_begin(exchange, stream, route);
     else if (route != NULL)
-        dispatch->route = route_hold(route);
+        dispatch->route = route_retain(route);
 }
 
 static void connect_to_api(struct exchange *exchange)

@@ -58,7 +58,7 @@ uint32_t route_max_requests(const struct route *route);
 bool route_is_same_run(const struct route *a, const struct route *b);
 
 /* Routes are counted, atomically. Releasing accepts NULL. */
-struct route *route_retain(struct route *route);
-void route_release(struct route *route);
+const struct route *route_retain(const struct route *route);
+void route_release(const struct route *route);
 
 #endif
