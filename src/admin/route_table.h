@@ -1,0 +1,32 @@
+/* The routing table as the admin API reaches it, and the rules for a record that a caller sends. */
+#ifndef SANDGATE_ADMIN_ROUTE_TABLE_H
+#define SANDGATE_ADMIN_ROUTE_TABLE_H
+
+#include "admin/call.h"
+#include "routes/format.h"
+
+/* All borrowed. */
+struct route_table {
+    struct store *store; /* the main thread's handle */
+    const struct route_format *format;
+    uint64_t max_record_size;
+    bool read_only; /* the table belongs to a platform */
+};
+
+/* A record that is fit to be stored. It lasts as long as the call. */
+struct route_record {
+    struct slice text;
+    uint64_t ttl_ms; /* 0 for ever */
+};
+
+/* Each returns false once it has answered the call with the reason. */
+
+bool route_table_key(const struct route_table *table, struct call *call, struct slice id,
+                     struct slice *key);
+bool route_table_check_writable(const struct route_table *table, struct call *call);
+/* Checks the object against the format and the caller's limits. It takes `id` and `ttl` out of it,
+ * turns `token` into its digest, and fills in a limited caller's `owner`. */
+bool route_table_accept(const struct route_table *table, struct call *call, json_t *fields,
+                        struct route_record *record);
+
+#endif

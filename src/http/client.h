@@ -1,0 +1,42 @@
+/* The HTTP client for our own calls: small requests and whole replies, to one server, over
+ * connections that it keeps. It belongs to one thread, and never calls back before it has returned.
+ *
+ * No request is ever sent twice: whoever knows that one is idempotent may repeat it. */
+#ifndef SANDGATE_HTTP_CLIENT_H
+#define SANDGATE_HTTP_CLIENT_H
+
+#include "http/head.h"
+#include "net/dial.h"
+
+struct http_client;
+
+/* Copied. What it points to must outlive the client. */
+struct http_client_options {
+    struct dial_target server;
+    /* HTTP/2 by prior knowledge, where requests share a connection. Otherwise HTTP/1.1. */
+    bool http2;
+    size_t max_connections; /* further requests wait their turn */
+    uint64_t timeout_ms;    /* for a whole call, with that wait */
+    size_t max_reply_size;
+};
+
+/* Valid during the callback only. */
+struct http_reply {
+    const struct head *head; /* NULL when the call failed */
+    struct slice body;
+    const char *failure;
+};
+
+typedef void http_done_fn(void *owner, const struct http_reply *reply);
+
+/* NULL when memory has run out. */
+struct http_client *http_client_new(const struct http_client_options *options);
+/* Unfinished calls fail now. Not from a callback. Accepts NULL. */
+void http_client_free(struct http_client *client);
+
+/* Copies the head, which needs a method and a target, and the body. The authority is the server's
+ * unless the head has one. False when memory has run out; otherwise done is called exactly once. */
+bool http_client_call(struct http_client *client, const struct head *head, struct slice body,
+                      http_done_fn *done, void *owner);
+
+#endif
