@@ -2,7 +2,7 @@
 
 #include <time.h>
 
-static _Thread_local uint64_t cached_ms;
+static _Thread_local uint64_t cached_us;
 
 static uint64_t read_us(clockid_t clock)
 {
@@ -12,16 +12,21 @@ static uint64_t read_us(clockid_t clock)
     return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_nsec / 1000;
 }
 
+uint64_t clock_now_us(void)
+{
+    if (cached_us == 0)
+        cached_us = clock_precise_us();
+    return cached_us;
+}
+
 uint64_t clock_now(void)
 {
-    if (cached_ms == 0)
-        cached_ms = clock_precise_us() / 1000;
-    return cached_ms;
+    return clock_now_us() / 1000;
 }
 
 void clock_expire(void)
 {
-    cached_ms = 0;
+    cached_us = 0;
 }
 
 uint64_t clock_precise_us(void)

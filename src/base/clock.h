@@ -6,6 +6,7 @@
 
 /* Read at most once between two calls of clock_expire(), which a loop makes on every turn. */
 uint64_t clock_now(void);
+uint64_t clock_now_us(void);
 void clock_expire(void);
 
 /* Always read afresh. */

@@ -6,6 +6,7 @@
 
 void invariant_broken(const char *condition, const char *file, int line)
 {
+    log_use_sink(NULL);
     log_error("bug: %s is false at %s:%d", condition, file, line);
     abort();
 }

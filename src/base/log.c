@@ -6,12 +6,20 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/sink.h"
 
 enum {
     MESSAGE_MAX = 1000,
     PREFIX_MAX = 48,
     QUIET_MS = 10000
 };
+
+static struct sink *_Atomic chosen_sink;
+
+void log_use_sink(struct sink *sink)
+{
+    chosen_sink = sink;
+}
 
 void log_line(const char *level, const char *format, ...)
 {
@@ -35,6 +43,13 @@ void log_line(const char *level, const char *format, ...)
             *at++ = (char)*c;
     }
     *at++ = '\n';
+
+    struct sink *sink = chosen_sink;
+
+    if (sink != NULL) {
+        sink_write(sink, (struct slice){ line, (size_t)(at - line) });
+        return;
+    }
     /* One write keeps threads' lines apart. There is nowhere to report its failure. */
     if (write(STDERR_FILENO, line, (size_t)(at - line)) < 0)
         return;

@@ -8,6 +8,10 @@
 
 __attribute__((format(printf, 2, 3))) void log_line(const char *level, const char *format, ...);
 
+/* While it is set, lines go through this sink, so that a blocked pipe stalls no thread. */
+struct sink;
+void log_use_sink(struct sink *sink);
+
 #define log_info(...) log_line("info", __VA_ARGS__)
 #define log_warning(...) log_line("warning", __VA_ARGS__)
 #define log_error(...) log_line("error", __VA_ARGS__)

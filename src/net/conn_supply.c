@@ -2,6 +2,7 @@
 #include <stdatomic.h>
 
 #include "base/clock.h"
+#include "base/metric.h"
 #include "net/conn_private.h"
 
 /* A connection that has only just become idle is probably about to be used. */
@@ -12,6 +13,17 @@ enum {
 static atomic_size_t limit = SIZE_MAX, count;
 static _Thread_local struct link idle_conns;
 static _Thread_local size_t own_count, idle_count;
+
+static int64_t read_limit(void)
+{
+    return (int64_t)size_min(limit, INT64_MAX);
+}
+
+METRIC(open_gauge, "sandgate_connections", METRIC_GAUGE, "Open connections of every kind.");
+METRIC(limit_gauge, "sandgate_connections_limit", METRIC_GAUGE, "The value of max-connections.",
+       .read = read_limit);
+METRIC(shed, "sandgate_connections_shed_total", METRIC_COUNTER,
+       "Idle connections closed to make room for new ones.");
 
 void conn_set_limit(size_t most)
 {
@@ -26,6 +38,7 @@ size_t conn_count(void)
 void conn_count_change(int by)
 {
     own_count += (size_t)by;
+    metric_set(&open_gauge, 0, (int64_t)own_count);
     atomic_fetch_add_explicit(&count, (size_t)by, memory_order_relaxed);
 }
 
@@ -70,6 +83,7 @@ bool conn_make_room(bool for_client)
 
     if (for_client && (uint32_t)clock_now() - oldest->idle_since < SHED_AFTER_MS)
         return false;
+    metric_add(&shed, 0, 1);
     conn_close_socket(oldest);
     return true;
 }

@@ -24,6 +24,7 @@ enum dial_failure {
     DIAL_FORBIDDEN,
     DIAL_EXHAUSTED, /* this machine is out of descriptors, ports or memory */
     DIAL_TLS,
+    DIAL_WRONG_PROTOCOL, /* for callers that greet the server before they count it as reached */
 };
 
 struct dial_result {

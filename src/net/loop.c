@@ -5,6 +5,7 @@
 #include "base/block.h"
 #include "base/clock.h"
 #include "base/invariant.h"
+#include "base/metric.h"
 #include "net/conn.h"
 #include "net/pipe.h"
 #include "net/resolver.h"
@@ -16,6 +17,9 @@ static _Thread_local struct {
     bool stopping;
 } loop;
 
+METRIC(buffered, "sandgate_buffered_bytes", METRIC_GAUGE,
+       "Memory that holds data in transit, which max-buffered bounds.");
+
 bool loop_open(void)
 {
     struct event_config *config = event_config_new();
@@ -26,6 +30,7 @@ bool loop_open(void)
     event_config_require_features(config, EV_FEATURE_ET);
     loop.base = event_base_new_with_config(config);
     event_config_free(config);
+    metrics_attach_thread();
     return loop.base != NULL && timers_open() && conns_open();
 }
 
@@ -47,6 +52,7 @@ void loop_turn(bool may_block)
     INVARIANT(event_base_loop(loop.base, EVLOOP_ONCE | (may_block ? 0 : EVLOOP_NONBLOCK)) >= 0);
     timers_run();
     run_tasks();
+    metric_set(&buffered, 0, (int64_t)buffer_bytes_held());
 }
 
 void loop_run(void)
@@ -80,6 +86,7 @@ void loop_close(void)
     if (loop.base != NULL)
         event_base_free(loop.base);
     loop.base = NULL;
+    metrics_detach_thread();
     block_trim();
 }
 
