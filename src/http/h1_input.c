@@ -45,9 +45,9 @@ void h1_cut(struct h1 *h1, enum cut cut, const char *why)
     h1->stream.events->on_cut(h1->stream.owner, cut, why);
 }
 
-static void pass_data(struct h1 *h1, struct piece piece, size_t size)
+static void pass_data(struct h1 *h1, struct piece piece)
 {
-    if (h1->input != INPUT_UNTIL_END && (h1->input_left -= size) == 0)
+    if (h1->input != INPUT_UNTIL_END && (h1->input_left -= piece_size(piece)) == 0)
         h1->input = h1->input == INPUT_CHUNK ? INPUT_CHUNK_LINE : INPUT_COMPLETE;
     h1->stream.events->on_data(h1->stream.owner, piece, h1->input == INPUT_COMPLETE);
 }
@@ -69,7 +69,7 @@ static bool take_data(struct h1 *h1, struct slice *bytes)
 
     *bytes = slice_skip(*bytes, data.size);
     h1->surplus = bytes->size > 0;
-    pass_data(h1, (struct piece){ data }, data.size);
+    pass_data(h1, (struct piece){ data });
     return true;
 }
 
@@ -233,7 +233,7 @@ static void read_once(struct h1 *h1, size_t most)
     } else if (pipe != NULL) {
         h1->bulk = pipe->size >= BUFFER_FLOOR;
         h1->surplus = false;
-        pass_data(h1, (struct piece){ .pipe = pipe }, pipe->size);
+        pass_data(h1, (struct piece){ .pipe = pipe });
     } else {
         h1->bulk = bytes.size >= SPLICE_SIZE;
         take(h1, bytes);

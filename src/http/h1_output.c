@@ -42,7 +42,7 @@ static bool accepts(const struct h1 *h1, size_t size)
 void h1_send_data(struct stream *stream, struct piece piece, bool end)
 {
     struct h1 *h1 = CONTAINER_OF(stream, struct h1, stream);
-    size_t size = piece.pipe != NULL ? piece.pipe->size : piece.bytes.size;
+    size_t size = piece_size(piece);
 
     if (size > 0 && accepts(h1, size)) {
         h1->output_left -= size;

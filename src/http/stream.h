@@ -11,8 +11,8 @@
 #define SANDGATE_HTTP_STREAM_H
 
 #include "http/head.h"
+#include "net/pipe.h"
 
-struct pipe;
 struct stream;
 
 /* Borrowed bytes, or else a kernel pipe with bytes in it, which the receiver takes over. */
@@ -20,6 +20,11 @@ struct piece {
     struct slice bytes;
     struct pipe *pipe;
 };
+
+static inline size_t piece_size(struct piece piece)
+{
+    return piece.pipe != NULL ? piece.pipe->size : piece.bytes.size;
+}
 
 enum cut {
     CUT_BROKEN,      /* the peer left, reset or cancelled */

@@ -4,8 +4,9 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/log.h"
-#include "proxy/access.h"
+#include "base/metric.h"
 #include "proxy/exchange.h"
+#include "proxy/plan.h"
 #include "proxy/request_kind.h"
 
 enum {
@@ -23,6 +24,8 @@ enum {
     LONGEST_PAUSE_MS = 100,
     MOVES_MAX = 3,
 };
+
+METRIC(retries, "sandgate_retries_total", METRIC_COUNTER, "Requests that were sent a second time.");
 
 static void find_route(struct exchange *exchange);
 
@@ -71,14 +74,15 @@ static enum carrier choose_carrier(struct exchange *exchange, const struct route
     return CARRY_HTTP1;
 }
 
-static void leave_sandbox(struct exchange *exchange)
+static void forget_route(struct exchange *exchange)
 {
-    if (exchange->sandbox == NULL)
-        return;
-    exchange->sandbox->awaiting_count -= exchange->dispatch->is_small;
-    exchange->dispatch->is_small = false;
-    sandbox_leave(exchange->sandbox, &exchange->sandbox_link);
-    exchange->sandbox = NULL;
+    struct dispatch *dispatch = exchange->dispatch;
+
+    if (dispatch->is_small)
+        exchange->sandbox->awaiting_count--;
+    dispatch->is_small = false;
+    route_release(dispatch->route);
+    dispatch->route = NULL;
 }
 
 static void connect_to(struct exchange *exchange, struct destination *destination,
@@ -87,28 +91,22 @@ static void connect_to(struct exchange *exchange, struct destination *destinatio
     struct dispatch *dispatch = exchange->dispatch;
     struct stream *stream;
 
-    destination->dial.timeout_ms = exchange->proxy->options->connect_timeout_ms;
     destination->wants_new_connection = dispatch->is_retry;
     if (!pool_open(&exchange->proxy->pool, destination, &dispatch->connection, &stream))
-        exchange_fail(exchange, FAILURE_OVERLOADED, "it is out of connections or memory");
+        exchange_fail(exchange, FAILURE_OVERLOADED, "out of connections or memory");
     else if (stream != NULL)
         relay_begin(exchange, stream, route);
-    else if (route != NULL)
+    else if (route != NULL && dispatch->route == NULL)
         dispatch->route = route_retain(route);
 }
 
 static void connect_to_api(struct exchange *exchange)
 {
-    const struct proxy_options *options = exchange->proxy->options;
-    struct destination destination = {
-        .dial = { .host = options->api.host,
-                  .port = options->api.port,
-                  .tls.context = options->api.tls ? options->upstream_tls : NULL },
-    };
+    struct destination destination = { .carrier = CARRY_HTTP1 };
+    enum failure failure = plan_api(exchange->proxy->options, &destination.dial);
 
-    /* A reload may have taken the setting away since the first attempt. */
-    if (options->api.host == NULL)
-        exchange_fail(exchange, FAILURE_API_UNREACHABLE, NULL);
+    if (failure != FAILURE_NONE)
+        exchange_fail(exchange, failure, NULL);
     else
         connect_to(exchange, &destination, NULL);
 }
@@ -118,30 +116,12 @@ static uint64_t hash_address(const struct route *route, uint16_t port)
     return hash_bytes(slice_of(route_address(route))) + route_dial_port(route, port);
 }
 
-static enum failure check_route(const struct dispatch *dispatch, const struct route *route,
-                                const char **detail)
+/* A failed dial stands unless the route has moved since. */
+static bool dial_failure_stands(const struct dispatch *dispatch, const struct route *route)
 {
-    const struct target *target = &dispatch->target;
-    enum failure failure = access_check_route(dispatch->request, target, route);
-
-    if (failure != FAILURE_NONE)
-        return failure;
-    if (route_is_paused(route))
-        return FAILURE_PAUSED;
-    if (route_dial_port(route, target->port) == 0)
-        return FAILURE_PORT_NOT_OPEN;
-    if (route_node_port(route) != 0 && route_node_kind(route) == NODE_E2B &&
-        slice_contains(target_id(target), '-')) {
-        *detail = "an ID with a hyphen needs a node_kind of sandgate";
-        return FAILURE_RECORD_UNREADABLE;
-    }
-    if (dispatch->dial_failure != FAILURE_NONE &&
-        (dispatch->failed_address == hash_address(route, target->port) ||
-         dispatch->moves > MOVES_MAX)) {
-        *detail = dispatch->dial_detail;
-        return dispatch->dial_failure;
-    }
-    return FAILURE_NONE;
+    return dispatch->dial_failure != FAILURE_NONE &&
+           (dispatch->moves > MOVES_MAX ||
+            dispatch->failed_address == hash_address(route, dispatch->target.port));
 }
 
 static void follow_route(struct exchange *exchange, struct route_entry *entry)
@@ -149,39 +129,32 @@ static void follow_route(struct exchange *exchange, struct route_entry *entry)
     const struct proxy_options *options = exchange->proxy->options;
     const struct route *route = route_entry_route(entry);
     struct dispatch *dispatch = exchange->dispatch;
+    struct destination destination = { 0 };
     const char *detail = NULL;
-    enum failure failure = check_route(dispatch, route, &detail);
+    enum failure failure = plan_route(dispatch->request, options, &dispatch->target, route,
+                                      &destination.dial, &detail);
 
-    if (failure == FAILURE_NONE) {
-        exchange->sandbox = sandbox_enter(entry, &exchange->sandbox_link);
-        if (exchange->sandbox == NULL || has_had_its_share(exchange)) {
-            failure = FAILURE_OVERLOADED;
-            detail = "this sandbox has too many requests in flight for what is left";
-        }
-    }
+    if (options->access_log != NULL)
+        dispatch->route = route_retain(route);
     if (failure != FAILURE_NONE) {
         exchange_fail(exchange, failure, detail);
-        return;
+    } else if (dial_failure_stands(dispatch, route)) {
+        exchange_fail(exchange, dispatch->dial_failure, dispatch->dial_detail);
+    } else if ((exchange->sandbox = sandbox_enter(entry, &exchange->sandbox_link)) == NULL) {
+        exchange_fail(exchange, FAILURE_OVERLOADED, "out of memory");
+    } else if (has_had_its_share(exchange)) {
+        exchange_fail(exchange, FAILURE_OVERLOADED,
+                      "this sandbox has too many requests in flight for what is left");
+    } else {
+        dispatch->to_node = route_node_port(route) != 0;
+        dispatch->is_small =
+            exchange->request_ended && buffer_size(&dispatch->body) <= SMALL_BODY_MAX;
+        exchange->sandbox->awaiting_count += dispatch->is_small;
+        destination.tenant = &exchange->sandbox->tenant;
+        destination.is_direct = !dispatch->to_node;
+        destination.carrier = choose_carrier(exchange, route);
+        connect_to(exchange, &destination, route);
     }
-    dispatch->to_node = route_node_port(route) != 0;
-    dispatch->is_small = exchange->request_ended && buffer_size(&dispatch->body) <= SMALL_BODY_MAX;
-    exchange->sandbox->awaiting_count += dispatch->is_small;
-
-    bool port_is_named = dispatch->to_node || route_maps_ports(route);
-    struct destination destination = {
-        .dial = { .host = route_address(route),
-                  .port = route_dial_port(route, dispatch->target.port),
-                  .guard = options->dev || port_is_named ? GUARD_ROUTE : GUARD_NO_LOOPBACK },
-        .tenant = &exchange->sandbox->tenant,
-        .is_direct = !dispatch->to_node,
-        .carrier = choose_carrier(exchange, route),
-    };
-
-    if (route_uses_tls(route))
-        destination.dial.tls =
-            (struct tls_peer){ options->upstream_tls, route_tls_server_name(route),
-                               route_tls_skips_verify(route) };
-    connect_to(exchange, &destination, route);
 }
 
 static void on_lookup(struct route_waiter *waiter, enum lookup result, struct route_entry *entry)
@@ -214,7 +187,10 @@ static void find_route(struct exchange *exchange)
     struct dispatch *dispatch = exchange->dispatch;
     struct route_entry *entry = NULL;
 
-    leave_sandbox(exchange);
+    forget_route(exchange);
+    if (exchange->sandbox != NULL)
+        sandbox_leave(exchange->sandbox, &exchange->sandbox_link);
+    exchange->sandbox = NULL;
     if (dispatch->target.source == TARGET_API) {
         connect_to_api(exchange);
         return;
@@ -254,58 +230,46 @@ static bool wait_for_port(struct exchange *exchange)
     return true;
 }
 
-static void on_dial_failed(struct exchange *exchange, const struct route *route,
-                           enum failure failure, const char *detail)
+static void on_dial_failed(struct exchange *exchange, enum failure failure, const char *detail)
 {
     struct dispatch *dispatch = exchange->dispatch;
-    bool port_is_closed = failure == FAILURE_PORT_NOT_OPEN && !dispatch->to_node;
+    const struct route *route = dispatch->route;
 
-    if (port_is_closed && wait_for_port(exchange))
+    if (failure == FAILURE_PORT_NOT_OPEN && wait_for_port(exchange))
         return;
-    if (failure == FAILURE_PORT_NOT_OPEN && dispatch->to_node)
-        failure = FAILURE_NODE_UNREACHABLE;
-    if (!port_is_closed)
-        log_warning_rarely("cannot connect to %s for sandbox %.*s: %s", route_address(route),
-                           SLICE_ARGS(target_id(&dispatch->target)),
-                           detail != NULL ? detail : "out of connections or memory");
-    if (failure == FAILURE_OVERLOADED) {
+    if (route == NULL || failure == FAILURE_OVERLOADED) {
         exchange_fail(exchange, failure, detail);
         return;
     }
-    /* This stands unless the route has moved. */
+    if (failure != FAILURE_PORT_NOT_OPEN)
+        log_warning_rarely("cannot connect to %s for sandbox %.*s: %s", route_address(route),
+                           SLICE_ARGS(target_id(&dispatch->target)), detail);
     dispatch->dial_failure = failure;
-    dispatch->dial_detail = port_is_closed ? NULL : detail;
+    dispatch->dial_detail = failure == FAILURE_PORT_NOT_OPEN ? NULL : detail;
     dispatch->failed_address = hash_address(route, dispatch->target.port);
     dispatch->moves++;
     doubt_and_find_route(exchange);
 }
 
-static void on_connection(struct pool_waiter *waiter, struct stream *stream, enum failure failure,
-                          const char *detail)
+static void on_connection(struct pool_waiter *waiter, struct stream *stream,
+                          enum dial_failure failure, const char *detail)
 {
     struct dispatch *dispatch = CONTAINER_OF(waiter, struct dispatch, connection);
-    const struct route *route = dispatch->route;
 
-    dispatch->route = NULL;
     if (stream != NULL)
-        relay_begin(dispatch->exchange, stream, route);
-    else if (route != NULL)
-        on_dial_failed(dispatch->exchange, route, failure, detail);
+        relay_begin(dispatch->exchange, stream, dispatch->route);
     else
-        exchange_fail(dispatch->exchange, FAILURE_API_UNREACHABLE, detail);
-    route_release(route);
+        on_dial_failed(dispatch->exchange, plan_dial_failure(dispatch->route, failure), detail);
 }
 
 static void on_start(struct task *task)
 {
     struct dispatch *dispatch = CONTAINER_OF(task, struct dispatch, start);
     struct exchange *exchange = dispatch->exchange;
-    const struct proxy_options *options = exchange->proxy->options;
     const char *detail = NULL;
-    enum failure failure = access_check_request(dispatch->request, options);
+    enum failure failure =
+        plan_target(dispatch->request, exchange->proxy->options, &dispatch->target, &detail);
 
-    if (failure == FAILURE_NONE)
-        failure = target_find(dispatch->request, options, &dispatch->target, &detail);
     if (failure == FAILURE_NONE)
         find_route(exchange);
     else
@@ -327,6 +291,7 @@ bool dispatch_begin(struct exchange *exchange, const struct head *request,
     *dispatch = (struct dispatch){ .exchange = exchange,
                                    .request = clone,
                                    .peer = peer,
+                                   .started_us = clock_now_us(),
                                    .start.run = on_start,
                                    .lookup.done = on_lookup,
                                    .connection.done = on_connection };
@@ -350,6 +315,7 @@ void dispatch_recover(struct exchange *exchange, enum cut cut, const char *why)
         stream_close(exchange->upstream);
         exchange->upstream = NULL;
         timer_stop(&exchange->timer);
+        metric_add(&retries, 0, 1);
         dispatch->is_retry = true;
         dispatch->dial_failure = FAILURE_NONE;
         find_route(exchange);
@@ -380,14 +346,10 @@ void dispatch_end(struct exchange *exchange)
 {
     struct dispatch *dispatch = exchange->dispatch;
 
-    if (dispatch == NULL)
-        return;
-    if (dispatch->is_small)
-        exchange->sandbox->awaiting_count--;
+    forget_route(exchange);
     task_cancel(&dispatch->start);
     route_cache_cancel(exchange->proxy->routes, &dispatch->lookup);
     pool_cancel(&dispatch->connection);
-    route_release(dispatch->route);
     buffer_clear(&dispatch->body);
     head_free_clone(dispatch->trailers);
     head_free_clone(dispatch->request);

@@ -1,18 +1,55 @@
 #include "proxy/exchange.h"
 
 #include "base/block.h"
+#include "base/clock.h"
+#include "base/metric.h"
 
-void exchange_finish(struct exchange *exchange)
+METRIC(open_streams, "sandgate_open_streams", METRIC_GAUGE, "Requests and tunnels under way.");
+
+static void count_exchange(struct proxy *proxy, int change)
 {
+    proxy->exchange_count += (size_t)change;
+    metric_set(&open_streams, 0, (int64_t)proxy->exchange_count);
+}
+
+void exchange_settle(struct exchange *exchange, unsigned status,
+                     const struct failure_report *failure)
+{
+    const struct dispatch *dispatch = exchange->dispatch;
+    const struct outcome outcome = { dispatch->request,
+                                     dispatch->peer,
+                                     &dispatch->target,
+                                     dispatch->route,
+                                     dispatch->started_us,
+                                     dispatch->bytes_received,
+                                     status,
+                                     failure };
+
+    exchange->entry = journal_open(&exchange->proxy->journal, &outcome);
     dispatch_end(exchange);
+}
+
+void exchange_finish(struct exchange *exchange, enum ending ending, const char *why)
+{
+    if (exchange->dispatch != NULL)
+        exchange_settle(exchange, 0, NULL);
+    journal_close(&exchange->proxy->journal, exchange->entry, ending, why);
     timer_stop(&exchange->timer);
     if (exchange->upstream != NULL)
         stream_close(exchange->upstream);
     stream_close(exchange->client);
     if (exchange->sandbox != NULL)
         sandbox_leave(exchange->sandbox, &exchange->sandbox_link);
-    exchange->proxy->exchange_count--;
+    count_exchange(exchange->proxy, -1);
     block_free(exchange);
+}
+
+static enum ending ending_of(enum failure failure)
+{
+    if (failure == FAILURE_BAD_REQUEST)
+        return ENDED_BY_CLIENT;
+    return failure == FAILURE_UPSTREAM_BROKE || failure == FAILURE_BAD_REPLY ? ENDED_BY_UPSTREAM
+                                                                             : ENDED_BY_GATEWAY;
 }
 
 void exchange_fail(struct exchange *exchange, enum failure failure, const char *detail)
@@ -20,20 +57,30 @@ void exchange_fail(struct exchange *exchange, enum failure failure, const char *
     const struct dispatch *dispatch = exchange->dispatch;
 
     if (dispatch != NULL) {
-        const struct target *target = &dispatch->target;
+        struct failure_report report = { failure, detail, target_id(&dispatch->target),
+                                         dispatch->target.port };
 
-        failure_send(exchange->client, dispatch->request,
-                     &(struct failure_report){ failure, detail, target_id(target), target->port });
+        journal_new_request_id(report.request_id);
+        failure_send(exchange->client, dispatch->request, &report);
+        exchange_settle(exchange, failure_info(failure)->status, &report);
     } else if (exchange->cut_by_status && !exchange->reply_ended) {
         failure_end_grpc(exchange->client);
     }
-    exchange_finish(exchange);
+    exchange_finish(exchange, ending_of(failure),
+                    detail != NULL ? detail : failure_info(failure)->message);
 }
 
 static void on_refusal(void *owner, struct stream *client, const struct http_peer *peer,
                        const struct head *request, unsigned status, const char *why)
 {
-    failure_send(client, request, &(struct failure_report){ failure_of_refusal(status), why });
+    struct journal *journal = &((struct proxy *)owner)->journal;
+    struct failure_report report = { failure_of_refusal(status), why };
+    const struct outcome outcome = { request, peer, .started_us = clock_now_us(), .status = status,
+                                     .failure = &report };
+
+    journal_new_request_id(report.request_id);
+    failure_send(client, request, &report);
+    journal_close(journal, journal_open(journal, &outcome), ending_of(report.failure), why);
     stream_close(client);
 }
 
@@ -53,7 +100,7 @@ static void on_request(void *owner, struct stream *client, const struct http_pee
         on_refusal(owner, client, peer, request, 503, "out of memory");
         return;
     }
-    exchange->proxy->exchange_count++;
+    count_exchange(exchange->proxy, 1);
     stream_attach(client, &client_events, exchange);
 }
 

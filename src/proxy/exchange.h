@@ -9,6 +9,7 @@
 #include "base/buffer.h"
 #include "net/loop.h"
 #include "net/timer.h"
+#include "proxy/journal.h"
 #include "proxy/proxy.h"
 #include "proxy/sandbox.h"
 #include "proxy/target.h"
@@ -22,6 +23,7 @@ struct proxy {
     const struct proxy_options *options;
     struct route_cache *routes;
     struct pool pool;
+    struct journal journal;
     size_t exchange_count;
 };
 
@@ -32,10 +34,11 @@ struct dispatch {
     const struct http_peer *peer;
     struct buffer body; /* all of it so far, unless body_is_dropped */
     struct head *trailers;
-    const struct route *route; /* held while a connection is awaited */
+    const struct route *route; /* held while a dial or the access log needs it */
     struct task start;
     struct route_waiter lookup;
     struct pool_waiter connection;
+    uint64_t started_us, bytes_received;
     uint64_t first_refused_at;
     uint64_t failed_address; /* a hash of where the last dial failed */
     enum failure dial_failure;
@@ -56,6 +59,7 @@ struct exchange {
     struct dispatch *dispatch; /* NULL once the reply has begun */
     struct sandbox *sandbox;   /* NULL until there is a route, and for the control plane */
     struct link sandbox_link;
+    struct journal_entry *entry;
     struct timer timer; /* the pause between dials; then the limit on silence */
     bool request_ended : 1;
     bool reply_ended : 1;
@@ -65,11 +69,14 @@ struct exchange {
     bool cut_by_status : 1; /* gRPC, which has its own way to say that a reply was cut */
 };
 
-/* exchange.c. Each of these frees the exchange. */
+/* exchange.c */
 
-/* Closes both streams, which cuts whatever has not ended. */
-void exchange_finish(struct exchange *exchange);
-/* Answers with an error if the reply has not begun, and otherwise cuts it. */
+/* The reply's status is known, which ends the dispatch. failure is NULL for an upstream's reply. */
+void exchange_settle(struct exchange *exchange, unsigned status,
+                     const struct failure_report *failure);
+/* Closes both streams, which cuts whatever has not ended, and frees the exchange. */
+void exchange_finish(struct exchange *exchange, enum ending ending, const char *why);
+/* The same, after answering with an error if the reply has not begun. */
 void exchange_fail(struct exchange *exchange, enum failure failure, const char *detail);
 
 /* dispatch.c */
@@ -81,7 +88,6 @@ bool dispatch_begin(struct exchange *exchange, const struct head *request,
 void dispatch_recover(struct exchange *exchange, enum cut cut, const char *why);
 /* Learns what it can from the final head. */
 void dispatch_note_reply(struct exchange *exchange, const struct head *reply);
-/* Harmless when repeated. */
 void dispatch_end(struct exchange *exchange);
 
 /* relay.c */

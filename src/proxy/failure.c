@@ -84,9 +84,10 @@ static void make_json(struct reply *reply)
     json_t *port = report->failure == FAILURE_PORT_NOT_OPEN ? json_integer(report->port) : NULL;
 
     head_add_known(&reply->head, FIELD_CONTENT_TYPE, SLICE("application/json; charset=utf-8"));
-    append_json(&reply->body, json_pack("{s:s%, s:s, s:o*, s:i, s:s}", "sandboxId", id.data,
+    append_json(&reply->body, json_pack("{s:s%, s:s, s:o*, s:i, s:s, s:s#}", "sandboxId", id.data,
                                         id.size, "message", reply->message, "port", port, "code",
-                                        (int)reply->info->status, "reason", reply->info->reason));
+                                        (int)reply->info->status, "reason", reply->info->reason,
+                                        "requestId", report->request_id, REQUEST_ID_SIZE));
 }
 
 static void make_page(struct reply *reply)
@@ -157,7 +158,7 @@ static void add_common_fields(struct head *head, const struct head *request)
     if (origin.size > 0)
         head_add(head, SLICE("Access-Control-Allow-Credentials"), SLICE("true"));
     head_add(head, SLICE("Access-Control-Expose-Headers"),
-             SLICE("Proxy-Status, Retry-After, grpc-status, grpc-message"));
+             SLICE("Proxy-Status, Retry-After, X-Request-Id, grpc-status, grpc-message"));
     if (head->status == 503 || head->status == 429)
         head_add(head, SLICE("Retry-After"), SLICE("1"));
 }
@@ -190,6 +191,8 @@ void failure_send(struct stream *client, const struct head *request,
     snprintf(proxy_status, sizeof proxy_status, "sandgate; error=%s; details=\"%s\"",
              info->proxy_status, info->reason);
     head_add(&reply.head, SLICE("Proxy-Status"), slice_of(proxy_status));
+    head_add(&reply.head, SLICE("X-Request-Id"),
+             (struct slice){ report->request_id, REQUEST_ID_SIZE });
     add_common_fields(&reply.head, request);
     make_reply(&reply, request);
 

@@ -70,11 +70,16 @@ struct failure_info {
     const char *message;
 };
 
+enum {
+    REQUEST_ID_SIZE = 16
+};
+
 struct failure_report {
     enum failure failure;
     const char *detail; /* our own words, added to the message; may be NULL */
     struct slice sandbox_id;
     uint16_t port;
+    char request_id[REQUEST_ID_SIZE];
 };
 
 const struct failure_info *failure_info(enum failure failure);

@@ -36,5 +36,6 @@ void failure_page_write(struct buffer *page, const struct failure_report *report
         append_escaped(page, report->sandbox_id);
         buffer_printf(page, "<dt>Port<dd>%u", report->port);
     }
-    buffer_printf(page, "<dt>Reason<dd>%s</dl></html>\n", info->reason);
+    buffer_printf(page, "<dt>Reason<dd>%s<dt>Request<dd>%.*s</dl></html>\n", info->reason,
+                  REQUEST_ID_SIZE, report->request_id);
 }

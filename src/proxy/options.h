@@ -37,6 +37,8 @@ struct proxy_options {
     const char *const *allowed_origins;
     size_t allowed_origin_count;
 
+    struct sink *access_log; /* NULL for none */
+
     SSL_CTX *upstream_tls; /* never NULL */
     uint64_t connect_timeout_ms;
     uint64_t port_wait_ms;

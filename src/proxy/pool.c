@@ -1,6 +1,7 @@
 #include "proxy/pool.h"
 
 #include "base/block.h"
+#include "base/metric.h"
 #include "http/channel.h"
 #include "net/timer.h"
 #include "proxy/origin.h"
@@ -20,6 +21,14 @@ struct upstream {
     bool http2, shared, ready;
     bool is_trial; /* dialled for no request */
 };
+
+static const char *const protocols[] = { "http1", "http2" };
+
+METRIC(connections, "sandgate_upstream_connections", METRIC_GAUGE,
+       "Connections to sandboxes and nodes: busy, idle or being dialled.",
+       METRIC_LABEL("protocol", protocols));
+METRIC(dials, "sandgate_upstream_dials_total", METRIC_COUNTER, "Dials to sandboxes and nodes.",
+       METRIC_LABEL("protocol", protocols));
 
 static bool await_connection(struct origin *origin, struct tenant *tenant, bool http2,
                              struct pool_waiter *waiter);
@@ -73,7 +82,7 @@ static struct pool_waiter *pop_waiter(struct link *waiters)
 }
 
 /* Frees the connection, and then fails those who waited for it. */
-static void discard(struct upstream *upstream, enum failure failure, const char *detail)
+static void discard(struct upstream *upstream, enum dial_failure failure, const char *detail)
 {
     struct link waiters = { 0 };
 
@@ -84,6 +93,7 @@ static void discard(struct upstream *upstream, enum failure failure, const char 
         channel_close(upstream->channel);
     timer_stop(&upstream->timer);
     link_remove(&upstream->pool_link);
+    metric_add(&connections, upstream->http2, -1);
     link_remove(&upstream->idle_link);
     set_tenant(upstream, NULL);
     origin_release(upstream->origin);
@@ -96,7 +106,7 @@ static void discard(struct upstream *upstream, enum failure failure, const char 
 
 static void close_unused(struct upstream *upstream)
 {
-    discard(upstream, FAILURE_NONE, NULL);
+    discard(upstream, DIAL_UNREACHABLE, NULL);
 }
 
 static struct stream *open_stream(struct upstream *upstream)
@@ -142,7 +152,7 @@ static void serve_waiters(struct upstream *upstream)
     upstream->ready = true;
     end_trial(upstream);
     if (vacancies(upstream) == 0) {
-        discard(upstream, FAILURE_NODE_UNREACHABLE, "the server takes no requests");
+        discard(upstream, DIAL_UNREACHABLE, "the server takes no requests");
         return;
     }
     if (upstream->http2) {
@@ -157,7 +167,7 @@ static void serve_waiters(struct upstream *upstream)
             stream = open_stream(upstream);
         else if (await_connection(origin, upstream->tenant, upstream->http2, waiter))
             continue;
-        waiter->done(waiter, stream, FAILURE_OVERLOADED, NULL);
+        waiter->done(waiter, stream, DIAL_EXHAUSTED, "out of connections or memory");
     }
     shelve(upstream);
 }
@@ -175,7 +185,7 @@ static void on_channel_change(void *owner)
 static void give_up_on_http2(struct upstream *upstream)
 {
     upstream->origin->http2 = HTTP2_NOT_SPOKEN;
-    discard(upstream, FAILURE_BAD_REPLY, "it does not speak HTTP/2");
+    discard(upstream, DIAL_WRONG_PROTOCOL, "it does not speak HTTP/2");
 }
 
 static void on_channel_closed(void *owner, const char *why)
@@ -202,27 +212,20 @@ static void on_timer(struct timer *timer)
 static void on_dialled(void *owner, const struct dial_result *result)
 {
     static const struct channel_events events = { on_channel_change, on_channel_closed };
-    static const enum failure failures[] = {
-        [DIAL_REFUSED] = FAILURE_PORT_NOT_OPEN,
-        [DIAL_UNREACHABLE] = FAILURE_NODE_UNREACHABLE,
-        [DIAL_FORBIDDEN] = FAILURE_ADDRESS_FORBIDDEN,
-        [DIAL_EXHAUSTED] = FAILURE_OVERLOADED,
-        [DIAL_TLS] = FAILURE_UPSTREAM_TLS,
-    };
     struct upstream *upstream = owner;
 
     upstream->dial = NULL;
     if (result->conn == NULL) {
         if (upstream->is_trial && result->failure == DIAL_TLS)
             upstream->origin->http2 = HTTP2_NOT_SPOKEN;
-        discard(upstream, failures[result->failure], result->detail);
+        discard(upstream, result->failure, result->detail);
         return;
     }
     upstream->channel = upstream->http2
                             ? h2_channel_open(result->conn, result->early, &events, upstream)
                             : h1_channel_open(result->conn, &events, upstream);
     if (upstream->channel == NULL) {
-        discard(upstream, FAILURE_OVERLOADED, NULL);
+        discard(upstream, DIAL_EXHAUSTED, "out of connections or memory");
     } else if (upstream->channel->ready) {
         serve_waiters(upstream);
     } else {
@@ -251,6 +254,8 @@ static struct upstream *start_dial(struct origin *origin, struct tenant *tenant,
     upstream->timer.fire = on_timer;
     set_tenant(upstream, http2 ? tenant : NULL);
     list_append(&origin->pool->upstreams, &upstream->pool_link);
+    metric_add(&connections, http2, 1);
+    metric_add(&dials, http2, 1);
     return upstream;
 }
 

@@ -11,7 +11,6 @@
 #include "base/table.h"
 #include "http/stream.h"
 #include "net/dial.h"
-#include "proxy/failure.h"
 
 struct pool {
     struct table origins;
@@ -48,9 +47,8 @@ struct destination {
 struct pool_waiter {
     struct link link;
     struct upstream *upstream;
-    /* With the stream, or with NULL and why. A refused dial is FAILURE_PORT_NOT_OPEN, and one that
-     * got no answer FAILURE_NODE_UNREACHABLE. */
-    void (*done)(struct pool_waiter *waiter, struct stream *stream, enum failure failure,
+    /* With the stream, or with NULL and why. */
+    void (*done)(struct pool_waiter *waiter, struct stream *stream, enum dial_failure failure,
                  const char *detail);
 };
 

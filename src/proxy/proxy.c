@@ -20,6 +20,7 @@ struct proxy *proxy_new(struct route_cache *routes, const struct proxy_options *
 void proxy_configure(struct proxy *proxy, const struct proxy_options *options)
 {
     proxy->options = options;
+    journal_use(&proxy->journal, options->access_log);
     proxy->pool.idle_timeout_ms = options->upstream_idle_timeout_ms;
 }
 
@@ -28,6 +29,7 @@ void proxy_free(struct proxy *proxy)
     if (proxy == NULL)
         return;
     INVARIANT(proxy->exchange_count == 0);
+    journal_use(&proxy->journal, NULL);
     pool_close(&proxy->pool);
     free(proxy);
 }

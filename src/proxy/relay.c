@@ -32,7 +32,7 @@ static void on_silence(struct timer *timer)
 static void finish_or_go_on(struct exchange *exchange)
 {
     if (exchange->reply_ended && (exchange->request_ended || exchange->ends_upload))
-        exchange_finish(exchange);
+        exchange_finish(exchange, ENDED_WHOLE, NULL);
     else
         note_activity(exchange);
 }
@@ -74,6 +74,9 @@ static void on_request_data(void *owner, struct piece piece, bool end)
     struct exchange *exchange = owner;
 
     exchange->request_ended = end;
+    journal_count_bytes(exchange->entry, FROM_CLIENT, piece_size(piece));
+    if (exchange->dispatch != NULL)
+        exchange->dispatch->bytes_received += piece_size(piece);
     if (keep_body(exchange, piece.bytes) && upstream_takes_body(exchange)) {
         stream_send_data(exchange->upstream, piece, end);
         finish_or_go_on(exchange);
@@ -99,7 +102,7 @@ static void on_client_cut(void *owner, enum cut cut, const char *why)
     if (cut == CUT_MALFORMED)
         exchange_fail(owner, FAILURE_BAD_REQUEST, why);
     else
-        exchange_finish(owner);
+        exchange_finish(owner, ENDED_BY_CLIENT, why);
 }
 
 static void on_client_writable(void *owner)
@@ -199,7 +202,7 @@ static void on_reply_head(void *owner, const struct head *reply, bool end)
     exchange->client->gives_pipes = exchange->upstream->takes_pipes;
     exchange->upstream->gives_pipes = exchange->client->takes_pipes;
     dispatch_note_reply(exchange, reply);
-    dispatch_end(exchange);
+    exchange_settle(exchange, reply->status, NULL);
     finish_or_go_on(exchange);
 }
 
@@ -207,6 +210,7 @@ static void on_reply_data(void *owner, struct piece piece, bool end)
 {
     struct exchange *exchange = owner;
 
+    journal_count_bytes(exchange->entry, TO_CLIENT, piece_size(piece));
     stream_send_data(exchange->client, piece, end);
     exchange->reply_ended = end;
     finish_or_go_on(exchange);
@@ -227,6 +231,8 @@ static void on_upstream_cut(void *owner, enum cut cut, const char *why)
 
     if (exchange->dispatch != NULL)
         dispatch_recover(exchange, cut, why);
+    else if (is_only_uploading(exchange))
+        exchange_finish(exchange, ENDED_WHOLE, NULL);
     else
         exchange_fail(exchange, FAILURE_UPSTREAM_BROKE, why);
 }
