@@ -1,6 +1,7 @@
 /* The life of the process, from start to exit, as signals direct it. */
 #include <errno.h>
 #include <event2/event.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <sys/signalfd.h>
@@ -13,6 +14,7 @@
 #include "base/clock.h"
 #include "base/invariant.h"
 #include "base/log.h"
+#include "base/sink.h"
 #include "net/conn.h"
 #include "net/loop.h"
 
@@ -266,12 +268,18 @@ bool command_serve(const struct invocation *invocation, const struct settings *s
     };
 
     life.failed = !start(&life);
+
+    struct sink *log = sink_open(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0));
+
+    log_use_sink(log);
     if (!life.failed)
         loop_run();
     timer_stop(&life.step);
     timer_stop(&life.deadline);
     successor_cancel(life.successor);
     gateway_close(&life.gateway);
+    log_use_sink(NULL);
+    sink_close(log);
     if (life.signals != NULL)
         event_free(life.signals);
     return !life.failed;

@@ -172,6 +172,10 @@ const struct setting setting_table[] = {
     { "user", &value_name, FIELD(user),
       "Become this user once the ports are bound, and before certificates are read.",
       .traits = SETTING_FIXED },
+    { "access-log", &value_log, FIELD(access_log),
+      "Write a JSON line for each request to this file, or with `-` to standard output. A reload "
+      "opens the file anew.",
+      "off" },
     { "drain-delay", &value_duration, FIELD(drain_delay_ms),
       "After SIGTERM, go on accepting for this long while `/readyz` says 503.",
       "15s", "0s", RANGE("0", "1h") },

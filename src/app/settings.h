@@ -53,7 +53,7 @@ struct settings {
     struct address dns_server;
 
     uint64_t workers, max_connections, max_buffered;
-    const char *user;
+    const char *user, *access_log;
     uint64_t drain_delay_ms, drain_timeout_ms;
 
     struct http_options http;

@@ -1,10 +1,14 @@
 #include "app/snapshot.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "app/sources.h"
 #include "base/hash.h"
+#include "base/sink.h"
 
 static bool load_server_tls(struct snapshot *snapshot, struct error *error)
 {
@@ -61,6 +65,21 @@ static bool load_proxy_options(struct snapshot *snapshot, struct error *error)
     return proxy->upstream_tls != NULL;
 }
 
+static bool open_access_log(struct snapshot *snapshot, struct error *error)
+{
+    const char *path = snapshot->settings->access_log;
+
+    if (slice_equals_nocase(slice_of(path), SLICE("off")))
+        return true;
+    /* O_NONBLOCK, or a named pipe without a reader would hold up the start. */
+    snapshot->proxy.access_log =
+        sink_open(strcmp(path, "-") == 0
+                      ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
+                      : open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK, 0640));
+    return snapshot->proxy.access_log != NULL ||
+           error_set(error, "cannot open the access log %s: %s", path, strerror(errno));
+}
+
 struct snapshot *snapshot_new(const struct settings *settings, struct error *error)
 {
     struct snapshot *snapshot = calloc(1, sizeof *snapshot);
@@ -71,7 +90,7 @@ struct snapshot *snapshot_new(const struct settings *settings, struct error *err
     }
     snapshot->settings = settings;
     if (!load_server_tls(snapshot, error) || !load_ticket_secrets(snapshot, error) ||
-        !load_proxy_options(snapshot, error)) {
+        !load_proxy_options(snapshot, error) || !open_access_log(snapshot, error)) {
         snapshot_free(snapshot);
         return NULL;
     }
@@ -84,6 +103,7 @@ void snapshot_free(struct snapshot *snapshot)
         return;
     tls_context_release(snapshot->server_tls);
     tls_context_release(snapshot->proxy.upstream_tls);
+    sink_close(snapshot->proxy.access_log);
     free(snapshot);
 }
 

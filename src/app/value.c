@@ -225,6 +225,7 @@ const struct value_type value_size = { "SIZE", sizeof(uint64_t), parse_size };
 const struct value_type value_duration = { "TIME", sizeof(uint64_t), parse_duration };
 const struct value_type value_name = { "NAME", sizeof(char *), parse_text };
 const struct value_type value_file = { "FILE", sizeof(char *), parse_text };
+const struct value_type value_log = { "off|-|FILE", sizeof(char *), parse_text };
 const struct value_type value_domain = { "DOMAIN", sizeof(char *), parse_domain };
 const struct value_type value_web_origin = { "ORIGIN", sizeof(char *), parse_web_origin };
 const struct value_type value_listener = { "HOST:PORT", sizeof(struct endpoint), parse_listener };

@@ -29,7 +29,7 @@ struct http_origin {
 /* uint64_t; durations are in milliseconds. */
 extern const struct value_type value_count, value_size, value_duration;
 /* const char * */
-extern const struct value_type value_name, value_file, value_domain, value_web_origin;
+extern const struct value_type value_name, value_file, value_log, value_domain, value_web_origin;
 /* struct endpoint; only the first takes `+proxy`, and only the second `off`. */
 extern const struct value_type value_listener, value_admin_listener;
 extern const struct value_type value_boolean;     /* bool */

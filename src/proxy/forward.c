@@ -1,6 +1,5 @@
 #include "proxy/forward.h"
 
-#include "base/buffer.h"
 #include "http/syntax.h"
 #include "proxy/access.h"
 
@@ -41,45 +40,48 @@ static bool looks_like_claim(struct slice name)
     return slice_equals(start, SLICE("x-forwarded-")) || slice_equals(start, SLICE("x-real-ip"));
 }
 
-static void write_masked_host(struct draft *draft, struct slice mask)
+static void write_masked_host(struct buffer *host, struct slice mask, uint16_t port)
 {
     static const struct slice variable = SLICE_INIT("${PORT}");
+    char digits[DECIMAL_SIZE];
 
     for (const char *at;
          (at = memmem(mask.data, mask.size, variable.data, variable.size)) != NULL;) {
         size_t before = (size_t)(at - mask.data);
 
-        buffer_append(&draft->host, slice_first(mask, before));
-        buffer_append(&draft->host, draft->port);
+        buffer_append(host, slice_first(mask, before));
+        buffer_append(host, slice_from_number(digits, port));
         mask = slice_skip(mask, before + variable.size);
     }
-    buffer_append(&draft->host, mask);
+    buffer_append(host, mask);
 }
 
 /* A node reads the target from the request again, and must find the one that we authorised. */
-static void write_host_for_node(struct draft *draft, const struct forwarding *from)
+static void write_host_for_node(struct buffer *host, const struct forwarding *from)
 {
     struct slice domain = from->target->domain;
+    char digits[DECIMAL_SIZE];
 
     if (domain.size == 0)
         domain =
             slice_of(from->options->domain_count > 0 ? from->options->domains[0] : "localhost");
-    buffer_printf(&draft->host, "%.*s-%.*s.%.*s", SLICE_ARGS(draft->port),
-                  SLICE_ARGS(target_id(from->target)), SLICE_ARGS(domain));
+    buffer_append(host, slice_from_number(digits, from->target->port));
+    buffer_append(host, SLICE("-"));
+    buffer_append(host, target_id(from->target));
+    buffer_append(host, SLICE("."));
+    buffer_append(host, domain);
 }
 
-static void choose_host(struct draft *draft, const struct forwarding *from)
+void forward_host(struct buffer *host, const struct forwarding *from)
 {
-    const char *mask = from->route == NULL ? NULL : route_host_mask(from->route);
-
-    draft->masked = mask != NULL && !draft->to_node;
-    if (draft->masked)
-        write_masked_host(draft, slice_of(mask));
-    else if (draft->to_node &&
-             (from->target->source != TARGET_BY_HOST || from->target->id_was_folded))
-        write_host_for_node(draft, from);
-    if (buffer_size(&draft->host) > 0)
-        draft->head.authority = buffer_view(&draft->host);
+    if (from->route == NULL)
+        return;
+    if (route_node_port(from->route) != 0) {
+        if (from->target->source != TARGET_BY_HOST || from->target->id_was_folded)
+            write_host_for_node(host, from);
+    } else if (route_host_mask(from->route) != NULL) {
+        write_masked_host(host, slice_of(route_host_mask(from->route)), from->target->port);
+    }
 }
 
 static void strip_prefix(struct draft *draft, struct slice prefix)
@@ -174,7 +176,11 @@ void forward_send_head(struct stream *upstream, const struct forwarding *from, b
     };
 
     draft.port = slice_from_number(draft.port_digits, from->target->port);
-    choose_host(&draft, from);
+    forward_host(&draft.host, from);
+    if (buffer_size(&draft.host) > 0) {
+        draft.head.authority = buffer_view(&draft.host);
+        draft.masked = !draft.to_node;
+    }
     if (from->target->prefix.size > 0)
         strip_prefix(&draft, from->target->prefix);
     copy_fields(&draft, from);
