@@ -7,7 +7,6 @@
 #include "store/url.h"
 
 #define DIGITS "0123456789"
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz" DIGITS "-_."
 
 struct unit {
     const char *name;
@@ -85,17 +84,6 @@ static void fold_case(char *text)
 {
     for (; *text != '\0'; text++)
         *text = ascii_lower(*text);
-}
-
-/* In lower case. */
-static bool is_host_name(struct slice name)
-{
-    for (size_t i = 0; i < name.size; i++) {
-        if (!slice_contains(SLICE(NAME_CHARACTERS), name.data[i]) ||
-            (name.data[i] == '.' && (i == 0 || name.data[i - 1] == '.')))
-            return false;
-    }
-    return name.size > 0 && name.size < HOST_NAME_SIZE;
 }
 
 static bool parse_domain(char *text, void *value, struct error *error)

@@ -21,7 +21,6 @@ struct lookup_health {
     bool reachable;
     enum notice_mode notices;
     struct error trouble; /* why the store was last out of reach */
-    uint64_t reads, failed_reads, changes;
 };
 
 /* From any thread. */
@@ -35,13 +34,5 @@ struct route_cache *route_cache_open(struct lookup_thread *thread,
 void route_cache_configure(struct route_cache *cache, const struct route_options *options);
 /* Once nothing waits and nothing is pinned, and before the loop closes. Accepts NULL. */
 void route_cache_close(struct route_cache *cache);
-
-struct route_cache_counts {
-    uint64_t routes, waiting; /* now */
-    uint64_t hits, misses, served_in_outage, evictions;
-};
-
-/* On the cache's thread. */
-struct route_cache_counts route_cache_counts(const struct route_cache *cache);
 
 #endif
