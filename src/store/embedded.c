@@ -11,15 +11,15 @@
 #include "net/mailbox.h"
 #include "net/timer.h"
 #include "store/backend.h"
-#include "store/journal.h"
+#include "store/savefile.h"
 
 struct embedded {
-    /* Held for all that changes the keyspace or the journal, and for the list of watchers. */
+    /* Held for all that changes the keyspace or the savefile, and for the list of watchers. */
     pthread_mutex_t writer;
     /* Held by readers, and by the writer for the moment of a change. */
     pthread_mutex_t memory;
     struct keyspace keyspace;
-    struct journal *journal; /* NULL without a file */
+    struct savefile *savefile; /* NULL without a file */
     struct link watchers;
 };
 
@@ -57,7 +57,7 @@ struct embedded *embedded_open(const char *path, struct error *error)
     pthread_mutex_init(&embedded->writer, NULL);
     pthread_mutex_init(&embedded->memory, NULL);
     if (path != NULL &&
-        (embedded->journal = journal_open(path, &embedded->keyspace, error)) == NULL) {
+        (embedded->savefile = savefile_open(path, &embedded->keyspace, error)) == NULL) {
         embedded_close(embedded);
         return NULL;
     }
@@ -68,7 +68,7 @@ void embedded_close(struct embedded *embedded)
 {
     if (embedded == NULL)
         return;
-    journal_close(embedded->journal);
+    savefile_close(embedded->savefile);
     keyspace_close(&embedded->keyspace);
     pthread_mutex_destroy(&embedded->writer);
     pthread_mutex_destroy(&embedded->memory);
@@ -128,9 +128,9 @@ static struct store_reply make_write(struct handle *handle, const struct store_w
         prepared = write_notices(shared, write->changes[i].key, &notices);
     if (!prepared) {
         reply = store_no_memory;
-    } else if (shared->journal != NULL &&
-               !journal_append(shared->journal, write->changes, write->change_count, now,
-                               &handle->store.trouble)) {
+    } else if (shared->savefile != NULL &&
+               !savefile_append(shared->savefile, write->changes, write->change_count, now,
+                                &handle->store.trouble)) {
         log_warning_rarely("%s", handle->store.trouble.text);
         reply = (struct store_reply){ STORE_UNAVAILABLE, handle->store.trouble.text };
     } else {
@@ -160,8 +160,8 @@ static void run_writes(struct handle *handle, struct link *writes)
 
         call->outcome = make_write(handle, &call->call.write);
     }
-    bool saved = shared->journal == NULL ||
-                 journal_commit(shared->journal, &shared->keyspace, &handle->store.trouble);
+    bool saved = shared->savefile == NULL ||
+                 savefile_commit(shared->savefile, &shared->keyspace, &handle->store.trouble);
 
     pthread_mutex_unlock(&shared->writer);
     for (struct link *link; (link = list_pop(writes)) != NULL;) {

@@ -1,4 +1,4 @@
-#include "store/journal.h"
+#include "store/savefile.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -29,7 +29,7 @@ _Static_assert(STORE_SET == 0 && STORE_DELETE == 1 && STORE_SET_FIELD == 2 &&
                    STORE_DELETE_FIELD == 3 && STORE_EXPIRE == 4,
                "the file holds these numbers");
 
-struct journal {
+struct savefile {
     char *path, *draft_path;
     int directory, lock, fd;
     size_t size, rewrite_at;
@@ -132,8 +132,8 @@ static bool cannot(const char *what, const char *path, struct error *error)
     return error_set(error, "cannot %s %s: %s", what, path, strerror(errno));
 }
 
-bool journal_append(struct journal *journal, const struct store_change *changes, size_t count,
-                    uint64_t now, struct error *error)
+bool savefile_append(struct savefile *savefile, const struct store_change *changes, size_t count,
+                     uint64_t now, struct error *error)
 {
     struct buffer out = { 0 };
     size_t start = begin_record(&out, now);
@@ -141,12 +141,12 @@ bool journal_append(struct journal *journal, const struct store_change *changes,
     for (size_t i = 0; i < count; i++)
         put_change(&out, &changes[i]);
     end_record(&out, start);
-    if (!write_out(journal->fd, &out, &journal->size)) {
-        cannot("write to", journal->path, error);
-        journal->is_suspect |= ftruncate(journal->fd, (off_t)journal->size) != 0;
+    if (!write_out(savefile->fd, &out, &savefile->size)) {
+        cannot("write to", savefile->path, error);
+        savefile->is_suspect |= ftruncate(savefile->fd, (off_t)savefile->size) != 0;
         return false;
     }
-    journal->is_dirty = true;
+    savefile->is_dirty = true;
     return true;
 }
 
@@ -187,40 +187,42 @@ static bool write_keyspace(int fd, const struct keyspace *keyspace, size_t *size
 }
 
 /* The old file stays in force until the new one is whole and on disk. */
-static bool rewrite(struct journal *journal, const struct keyspace *keyspace, struct error *error)
+static bool rewrite(struct savefile *savefile, const struct keyspace *keyspace, struct error *error)
 {
-    int fd = open(journal->draft_path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);
+    int fd =
+        open(savefile->draft_path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);
     size_t size = 0;
 
     if (fd < 0)
-        return cannot("create", journal->draft_path, error);
+        return cannot("create", savefile->draft_path, error);
     if (!write_keyspace(fd, keyspace, &size) || fsync(fd) != 0 ||
-        rename(journal->draft_path, journal->path) != 0) {
-        cannot("write", journal->draft_path, error);
+        rename(savefile->draft_path, savefile->path) != 0) {
+        cannot("write", savefile->draft_path, error);
         close(fd);
-        unlink(journal->draft_path);
+        unlink(savefile->draft_path);
         return false;
     }
-    if (journal->fd >= 0)
-        close(journal->fd);
-    journal->fd = fd;
-    journal->size = size;
-    journal->rewrite_at = 2 * size + GROWTH_MIN;
-    journal->is_suspect = fsync(journal->directory) != 0;
-    return !journal->is_suspect || cannot("save", journal->path, error);
+    if (savefile->fd >= 0)
+        close(savefile->fd);
+    savefile->fd = fd;
+    savefile->size = size;
+    savefile->rewrite_at = 2 * size + GROWTH_MIN;
+    savefile->is_suspect = fsync(savefile->directory) != 0;
+    return !savefile->is_suspect || cannot("save", savefile->path, error);
 }
 
-bool journal_commit(struct journal *journal, const struct keyspace *keyspace, struct error *error)
+bool savefile_commit(struct savefile *savefile, const struct keyspace *keyspace,
+                     struct error *error)
 {
-    if (journal->is_dirty && !journal->is_suspect)
-        journal->is_suspect = fdatasync(journal->fd) != 0;
-    journal->is_dirty = false;
-    if ((!journal->is_suspect && journal->size < journal->rewrite_at) ||
-        rewrite(journal, keyspace, error))
+    if (savefile->is_dirty && !savefile->is_suspect)
+        savefile->is_suspect = fdatasync(savefile->fd) != 0;
+    savefile->is_dirty = false;
+    if ((!savefile->is_suspect && savefile->size < savefile->rewrite_at) ||
+        rewrite(savefile, keyspace, error))
         return true;
     log_warning_rarely("%s", error->text);
-    journal->rewrite_at = journal->size + GROWTH_MIN;
-    return !journal->is_suspect;
+    savefile->rewrite_at = savefile->size + GROWTH_MIN;
+    return !savefile->is_suspect;
 }
 
 static bool take_number(struct slice *bytes, size_t size, uint64_t *number)
@@ -348,54 +350,54 @@ static char *with_suffix(const char *path, const char *suffix)
     return asprintf(&text, "%s%s", path, suffix) < 0 ? NULL : text;
 }
 
-/* The lock is a file of its own, since the journal is replaced now and then. */
-static bool claim(struct journal *journal, struct error *error)
+/* The lock is a file of its own, since the savefile is replaced now and then. */
+static bool claim(struct savefile *savefile, struct error *error)
 {
-    char *lock_path = with_suffix(journal->path, ".lock");
+    char *lock_path = with_suffix(savefile->path, ".lock");
 
     if (lock_path == NULL)
         return error_set(error, "out of memory");
-    journal->lock = open(lock_path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
-    bool opened = journal->lock >= 0 || cannot("create", lock_path, error);
+    savefile->lock = open(lock_path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    bool opened = savefile->lock >= 0 || cannot("create", lock_path, error);
 
     if (opened) {
-        journal->directory = open(dirname(lock_path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        opened = journal->directory >= 0 || cannot("open the directory of", journal->path, error);
+        savefile->directory = open(dirname(lock_path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        opened = savefile->directory >= 0 || cannot("open the directory of", savefile->path, error);
     }
     free(lock_path);
-    if (!opened || flock(journal->lock, LOCK_EX | LOCK_NB) == 0)
+    if (!opened || flock(savefile->lock, LOCK_EX | LOCK_NB) == 0)
         return opened;
     if (errno == EWOULDBLOCK)
-        return error_set(error, "%s is in use by another process", journal->path);
-    return cannot("lock", journal->path, error);
+        return error_set(error, "%s is in use by another process", savefile->path);
+    return cannot("lock", savefile->path, error);
 }
 
-struct journal *journal_open(const char *path, struct keyspace *keyspace, struct error *error)
+struct savefile *savefile_open(const char *path, struct keyspace *keyspace, struct error *error)
 {
-    struct journal *journal = malloc(sizeof *journal);
+    struct savefile *savefile = malloc(sizeof *savefile);
 
-    if (journal != NULL)
-        *journal = (struct journal){ strdup(path), with_suffix(path, ".new"), -1, -1, -1 };
-    if (journal == NULL || journal->path == NULL || journal->draft_path == NULL)
+    if (savefile != NULL)
+        *savefile = (struct savefile){ strdup(path), with_suffix(path, ".new"), -1, -1, -1 };
+    if (savefile == NULL || savefile->path == NULL || savefile->draft_path == NULL)
         error_set(error, "out of memory");
-    else if (claim(journal, error) && load(path, keyspace, error) &&
-             rewrite(journal, keyspace, error))
-        return journal;
-    journal_close(journal);
+    else if (claim(savefile, error) && load(path, keyspace, error) &&
+             rewrite(savefile, keyspace, error))
+        return savefile;
+    savefile_close(savefile);
     return NULL;
 }
 
-void journal_close(struct journal *journal)
+void savefile_close(struct savefile *savefile)
 {
-    if (journal == NULL)
+    if (savefile == NULL)
         return;
-    const int fds[] = { journal->fd, journal->directory, journal->lock };
+    const int fds[] = { savefile->fd, savefile->directory, savefile->lock };
 
     for (size_t i = 0; i < sizeof fds / sizeof *fds; i++) {
         if (fds[i] >= 0)
             close(fds[i]);
     }
-    free(journal->path);
-    free(journal->draft_path);
-    free(journal);
+    free(savefile->path);
+    free(savefile->draft_path);
+    free(savefile);
 }

@@ -7,23 +7,24 @@
  *   record:  size of body (4)  check of that size (4)  check of body (8)  body
  *   body:    Unix time in ms (8)  change...
  *   change:  action (1)  TTL in ms (8)  then key, field and value, each as size (4) and bytes */
-#ifndef SANDGATE_STORE_JOURNAL_H
-#define SANDGATE_STORE_JOURNAL_H
+#ifndef SANDGATE_STORE_SAVEFILE_H
+#define SANDGATE_STORE_SAVEFILE_H
 
 #include "store/keyspace.h"
 
-struct journal;
+struct savefile;
 
 /* Loads the file into the keyspace. An unfinished last record is dropped, since it was never
  * acknowledged; damage anywhere else is an error. */
-struct journal *journal_open(const char *path, struct keyspace *keyspace, struct error *error);
+struct savefile *savefile_open(const char *path, struct keyspace *keyspace, struct error *error);
 /* Accepts NULL. */
-void journal_close(struct journal *journal);
+void savefile_close(struct savefile *savefile);
 
 /* After a failure the write is not in the file, and must not be made. */
-bool journal_append(struct journal *journal, const struct store_change *changes, size_t count,
-                    uint64_t now, struct error *error);
+bool savefile_append(struct savefile *savefile, const struct store_change *changes, size_t count,
+                     uint64_t now, struct error *error);
 /* Returns once all that was appended is on disk. */
-bool journal_commit(struct journal *journal, const struct keyspace *keyspace, struct error *error);
+bool savefile_commit(struct savefile *savefile, const struct keyspace *keyspace,
+                     struct error *error);
 
 #endif
