@@ -28,6 +28,7 @@ include src/profiles/sources.am
 include src/app/sources.am
 
 include tests/unit/base.am
+include tests/unit/wire.am
 
 # Pass more options to pytest with `make check PYTEST_FLAGS='-k reload'`.
 check-local: check-TESTS
