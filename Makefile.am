@@ -1,14 +1,14 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src $(DEPS_CFLAGS)
-AM_CFLAGS = -std=c11 -pthread $(TOOLCHAIN_CFLAGS) -Wall -Wextra -Wno-unused-parameter \
-	-Wno-missing-field-initializers -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla \
-	-Wformat=2
+LANGUAGE_FLAGS = -std=c11 -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers \
+	-Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2
+AM_CFLAGS = -pthread $(LANGUAGE_FLAGS) $(TOOLCHAIN_CFLAGS)
 AM_LDFLAGS = -pie -Wl,-z,relro,-z,now
 
 noinst_LIBRARIES = libsandgate.a
 libsandgate_a_SOURCES =
-EXTRA_DIST = LICENSE bootstrap tests/unit/unit.h
+EXTRA_DIST = LICENSE bench bootstrap conf docs tests/blackbox tests/unit/unit.h
 
-EXTRA_PROGRAMS = sandgate
+bin_PROGRAMS = sandgate
 sandgate_SOURCES = src/app/main.c
 sandgate_LDADD = libsandgate.a
 
@@ -29,8 +29,18 @@ include src/app/sources.am
 
 include tests/unit/base.am
 include tests/unit/wire.am
+include tests/unit/app.am
 
 # Pass more options to pytest with `make check PYTEST_FLAGS='-k reload'`.
 check-local: check-TESTS
 	SANDGATE=$(abs_builddir)/sandgate $(PYTHON) -B -m pytest -p no:cacheprovider -q -n 4 \
 		$(srcdir)/tests/blackbox $(PYTEST_FLAGS)
+
+.PHONY: docs tidy
+docs: sandgate$(EXEEXT)
+	./sandgate --help=markdown >$(srcdir)/docs/settings.md
+
+tidy: config.h
+	printf '$(srcdir)/%s\n' $(libsandgate_a_SOURCES) $(sandgate_SOURCES) | grep '\.c$$' | \
+		xargs -P "$$(nproc)" -I {} clang-tidy --quiet {} -- \
+		-I. $(AM_CPPFLAGS) $(LANGUAGE_FLAGS) -Werror

@@ -14,6 +14,7 @@
 #include "base/log.h"
 #include "net/guard.h"
 #include "net/listener.h"
+#include "net/socket.h"
 
 static const char *const flag_for_role[] = {
     [PORT_CLEARTEXT] = "--listen", [PORT_TLS] = "--listen-tls", [PORT_ADMIN] = "--admin"
@@ -77,6 +78,7 @@ bool ports_inherit(struct link *ports, int fd, bool borrowed, struct error *erro
         return error_set(error, "out of memory");
     fcntl(fd, F_SETFD, FD_CLOEXEC);
     fcntl(fd, F_SETFL, O_NONBLOCK);
+    socket_set_tcp_options(fd);
     port->borrowed = borrowed;
     port->sockets[port->socket_count++] = fd;
     return true;

@@ -173,8 +173,8 @@ const struct setting setting_table[] = {
       "Become this user once the ports are bound, and before certificates are read.",
       .traits = SETTING_FIXED },
     { "access-log", &value_log, FIELD(access_log),
-      "Write a JSON line for each request to this file, or with `-` to standard output. A reload "
-      "opens the file anew.",
+      "Write a JSON line for each request to this file, or with `-` to standard output, or `off`. "
+      "A reload opens the file anew.",
       "off" },
     { "drain-delay", &value_duration, FIELD(drain_delay_ms),
       "After SIGTERM, go on accepting for this long while `/readyz` says 503.",
