@@ -36,7 +36,8 @@ def test_an_unknown_sandbox_as_sdks_expect_it(client, absent):
     reply = client.get(absent.host)
     assert reply.status == 502
     assert reply.json() == {"sandboxId": absent.id, "message": "The sandbox was not found",
-                            "code": 502, "reason": "sandbox_not_found"}
+                            "code": 502, "reason": "sandbox_not_found",
+                            "requestId": reply.headers.get("x-request-id")}
 
 
 def test_every_error_is_json_that_any_page_can_read(client, failing):

@@ -96,8 +96,10 @@ class TestProxyProtocol:
 
 
 def test_an_ordinary_listener_refuses_a_proxy_header(gateway, redis, app):
-    client = gateway.client(preamble=b"PROXY TCP4 198.51.100.7 192.0.2.1 50000 443\r\n")
-    assert client.get(redis.route(app).host).status == 400
+    wire = gateway.wire()
+    wire.send("PROXY TCP4 198.51.100.7 192.0.2.1 50000 443\r\n"
+              f"GET / HTTP/1.1\r\nHost: {redis.route(app).host}\r\n\r\n")
+    assert wire.read_reply().error == (400, "bad_request")
 
 
 class TestHostMask:

@@ -171,7 +171,8 @@ def test_a_port_that_never_opens(gateway, redis):
     reply = gateway.client().request("POST", route.host, body=b"anyone?")
     assert time.monotonic() - began > 0.5
     assert reply.json() == {"sandboxId": route.id, "code": 502, "reason": "port_not_open",
-                            "message": "The sandbox is running but port is not open", "port": 3000}
+                            "message": "The sandbox is running but port is not open", "port": 3000,
+                            "requestId": reply.headers.get("x-request-id")}
 
 
 def test_running_out_of_local_ports_is_a_503(start_gateway, redis, start_sandbox, tmp_path):

@@ -72,7 +72,7 @@ class Connection:
         self._sock = sock
         self._output = bytearray()
         self._closed = False
-        self._send_error: str | None = None
+        self.send_error: str | None = None
         self._wakeup = os.eventfd(0, os.EFD_NONBLOCK)
         self._thread = threading.Thread(target=self._pump, daemon=True)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -100,7 +100,7 @@ class Connection:
     def write(self, data: bytes) -> None:
         """Queues bytes, past the codec. Never blocks."""
         with self.changed:
-            if data and not self._closed and not self._send_error:
+            if data and not self._closed and not self.send_error:
                 self._output += self.tls.encrypt(data) if self.tls else data
                 self._flush()
 
@@ -141,7 +141,7 @@ class Connection:
             pass
         except OSError as error:
             # The kernel reports a reset only once, and reading would now look like a FIN.
-            self._send_error = "tcp-reset" if isinstance(error, ConnectionResetError) else "fin"
+            self.send_error = "tcp-reset" if isinstance(error, ConnectionResetError) else "fin"
             self._output.clear()
         if self._output:
             self.wake()
@@ -152,7 +152,7 @@ class Connection:
             if plain := self.tls.decrypt(data) if self.tls else data:
                 self.codec.on_bytes(plain)
             if not data or (self.tls and self.tls.closed):
-                self.peer_closed = self._send_error or "fin"
+                self.peer_closed = self.send_error or "fin"
         except BlockingIOError:
             return
         except OSError:

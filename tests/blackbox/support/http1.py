@@ -132,6 +132,8 @@ class Http1:
     def on_close(self, how: str) -> None:
         if how == "fin" and self._step == self._until_close:
             self._stream.ended = True
+        elif how == "fin" and self._stream.ended and not self._on_request:
+            pass  # a server that has replied in full may still be reading the upload
         else:
             self._stream.on_cut(how)
 

@@ -104,8 +104,8 @@ class Stream(ABC):
         with self.connection.changed:
             room = self.connection.changed.wait_for(
                 lambda: self.cut or (not self.connection.backlog and self._room()), timeout)
-            if self.cut:
-                raise self.cut
+            if self.cut or self.connection.send_error:
+                raise self.cut or Cut(str(self.connection.send_error))
             if not room:
                 return 0
             piece = bytes(data[:self._room()])
