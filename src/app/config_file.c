@@ -39,6 +39,11 @@ static char *read_line(char *line, int space, void *argument)
             return refuse_line(reading, "this is not UTF-8 text; was it saved as UTF-16?");
         if (size == space - 2)
             return refuse_line(reading, "the line is too long");
+        /* Text copied from a web page brings no-break spaces. */
+        if (c == 0xa0 && size > 0 && line[size - 1] == '\xc2') {
+            size--;
+            c = ' ';
+        }
         if (size > 0 || (c != ' ' && c != '\t'))
             line[size++] = (char)c;
     }

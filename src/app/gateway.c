@@ -4,6 +4,7 @@
 #include "app/machine.h"
 #include "app/user.h"
 #include "base/log.h"
+#include "base/metric.h"
 #include "net/conn.h"
 #include "net/pipe.h"
 
@@ -14,6 +15,13 @@ enum {
     RESERVED_FOR_PROCESS = 96,
     RESERVED_FOR_WORKER = 12 + 2 * PIPES_PER_THREAD,
 };
+
+static const char *const results[] = { "failed", "applied" };
+
+METRIC(reloads, "sandgate_reloads_total", METRIC_COUNTER,
+       "Reloads, after SIGHUP or a change of the TLS files.", METRIC_LABEL("result", results));
+METRIC(certificate_expiry, "sandgate_certificate_expiry_timestamp_seconds", METRIC_GAUGE,
+       "When the first of the served certificates expires; 0 without any.");
 
 /* Under a very low limit, half of it: splicing does without pipes when there are none to be had. */
 static size_t affordable_connections(const struct gateway *gateway)
@@ -37,6 +45,7 @@ static void configure_process(const struct gateway *gateway)
 {
     http_options = gateway->snapshot->settings->http;
     tickets_configure(&gateway->snapshot->tickets);
+    metric_set(&certificate_expiry, 0, gateway->snapshot->first_expiry);
     conn_set_limit(connection_limit(gateway));
     if (connection_limit(gateway) > affordable_connections(gateway))
         log_warning("max-connections is %zu, but the descriptor limit of %zu allows only %zu",
@@ -51,8 +60,10 @@ static bool replace_snapshot(struct gateway *gateway, const struct settings *set
     uint64_t files = snapshot_files_version(settings);
     struct snapshot *old = gateway->snapshot, *fresh = snapshot_new(settings, error);
 
-    if (fresh == NULL)
+    if (fresh == NULL || !snapshot_open_log(fresh, error)) {
+        snapshot_free(fresh);
         return false;
+    }
     gateway->snapshot = fresh;
     gateway->files_tried = files;
     configure_process(gateway);
@@ -71,8 +82,11 @@ static void check_files(struct timer *timer)
     struct error error;
 
     if (files != gateway->files_tried && files == gateway->files_seen) {
+        bool applied = replace_snapshot(gateway, gateway->snapshot->settings, &error);
+
+        metric_add(&reloads, applied, 1);
         gateway->files_tried = files;
-        if (replace_snapshot(gateway, gateway->snapshot->settings, &error))
+        if (applied)
             log_info("loaded the changed TLS files");
         else
             log_error("the TLS files have changed, but the old ones stay in force: %s", error.text);
@@ -85,8 +99,10 @@ void gateway_reload(struct gateway *gateway)
 {
     struct error error;
     struct settings *settings = settings_reload(gateway->started, gateway->invocation, &error);
+    bool applied = settings != NULL && replace_snapshot(gateway, settings, &error);
 
-    if (settings == NULL || !replace_snapshot(gateway, settings, &error)) {
+    metric_add(&reloads, applied, 1);
+    if (!applied) {
         log_error("the reload failed, and the old settings stay in force: %s", error.text);
         settings_free(settings);
         return;

@@ -14,6 +14,7 @@
 #include "base/clock.h"
 #include "base/invariant.h"
 #include "base/log.h"
+#include "base/metric.h"
 #include "base/sink.h"
 #include "net/conn.h"
 #include "net/loop.h"
@@ -23,6 +24,8 @@ enum {
     /* For handshakes that had begun when the ports were sealed: a long round trip. */
     SEAL_MS = 200,
 };
+
+METRIC(draining, "sandgate_draining", METRIC_GAUGE, "1 once the process has been told to drain.");
 
 /* In their order. */
 enum phase {
@@ -141,6 +144,7 @@ static void begin_shutdown(struct life *life)
     successor_cancel(life->successor);
     life->successor = NULL;
     log_info("draining: unready from now on");
+    metric_set(&draining, 0, 1);
     systemd_notify("STOPPING=1");
     admin_announce_drain(life->gateway.admin);
     enter(life, PHASE_DELAYING, settings->drain_delay_ms);

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <openssl/err.h>
+#include <openssl/pem.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -9,6 +11,20 @@
 #include "app/sources.h"
 #include "base/hash.h"
 #include "base/sink.h"
+
+/* 0 when the file holds no certificate, which loading it has ruled out unless it changed since. */
+static int64_t expiry_of(const char *path)
+{
+    BIO *file = BIO_new_file(path, "re");
+    X509 *certificate = file == NULL ? NULL : PEM_read_bio_X509(file, NULL, NULL, NULL);
+    struct tm end;
+    bool known = certificate != NULL && ASN1_TIME_to_tm(X509_get0_notAfter(certificate), &end);
+
+    X509_free(certificate);
+    BIO_free(file);
+    ERR_clear_error();
+    return known ? timegm(&end) : 0;
+}
 
 static bool load_server_tls(struct snapshot *snapshot, struct error *error)
 {
@@ -26,6 +42,12 @@ static bool load_server_tls(struct snapshot *snapshot, struct error *error)
         identities[i] = (struct tls_identity){ certificates[i], keys[i] };
     snapshot->server_tls = tls_server_context(identities, count, error);
     free(identities);
+    for (size_t i = 0; snapshot->server_tls != NULL && i < count; i++) {
+        int64_t expiry = expiry_of(certificates[i]);
+
+        if (i == 0 || expiry < snapshot->first_expiry)
+            snapshot->first_expiry = expiry;
+    }
     return snapshot->server_tls != NULL &&
            (tickets_enable(snapshot->server_tls) || error_set(error, "cannot set up TLS tickets"));
 }
@@ -65,7 +87,7 @@ static bool load_proxy_options(struct snapshot *snapshot, struct error *error)
     return proxy->upstream_tls != NULL;
 }
 
-static bool open_access_log(struct snapshot *snapshot, struct error *error)
+bool snapshot_open_log(struct snapshot *snapshot, struct error *error)
 {
     const char *path = snapshot->settings->access_log;
 
@@ -90,7 +112,7 @@ struct snapshot *snapshot_new(const struct settings *settings, struct error *err
     }
     snapshot->settings = settings;
     if (!load_server_tls(snapshot, error) || !load_ticket_secrets(snapshot, error) ||
-        !load_proxy_options(snapshot, error) || !open_access_log(snapshot, error)) {
+        !load_proxy_options(snapshot, error)) {
         snapshot_free(snapshot);
         return NULL;
     }

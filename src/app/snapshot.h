@@ -9,12 +9,15 @@
 struct snapshot {
     const struct settings *settings; /* borrowed */
     SSL_CTX *server_tls;             /* NULL without a certificate */
+    int64_t first_expiry;            /* of those certificates, in Unix seconds */
     struct ticket_options tickets;
     struct proxy_options proxy;
 };
 
 /* NULL on failure. */
 struct snapshot *snapshot_new(const struct settings *settings, struct error *error);
+/* Before any thread uses it. This is a step of its own because it may create the file. */
+bool snapshot_open_log(struct snapshot *snapshot, struct error *error);
 /* Connections keep their TLS contexts alive. Accepts NULL. */
 void snapshot_free(struct snapshot *snapshot);
 

@@ -51,8 +51,10 @@ static struct slice directory_for(const struct setting *setting, struct slice te
                                   enum source source, const char *place)
 {
     const char *slash = strrchr(place, '/');
-    bool applies = source == SOURCE_FILE && setting->type == &value_file && slash != NULL &&
-                   text.data[0] != '/';
+    bool is_path = setting->type == &value_file ||
+                   (setting->type == &value_log && !slice_equals(text, SLICE("-")) &&
+                    !slice_equals_nocase(text, SLICE("off")));
+    bool applies = source == SOURCE_FILE && is_path && slash != NULL && text.data[0] != '/';
 
     return (struct slice){ place, applies ? (size_t)(slash + 1 - place) : 0 };
 }

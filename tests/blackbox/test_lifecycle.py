@@ -307,17 +307,21 @@ def test_idle_clients_do_not_hold_up_a_drain(start_gateway, host):
     assert_exits(gateway)
 
 
-def test_queued_connections_are_served(start_gateway):
-    gateway = start_gateway(drain_delay=0, workers=2, max_connections=32)
-    wires = [gateway.wire() for _ in range(60)]
+def test_queued_connections_are_served(start_gateway, redis, start_sandbox):
+    gateway = start_gateway(drain_delay=0, workers=2, max_connections=32, port_wait="1m")
+    port = free_port()
+    host = redis.put({"address": "127.0.0.1", "ports": {"3000": port}}).host
+    gateway.send_signal(signal.SIGSTOP)
+    wires = [gateway.wire() for _ in range(100)]
     for wire in wires:
-        wire.send(get("localhost")[:-2])
-    gateway.wait_until(lambda: "have to wait" in gateway.log, "connections to queue")
-    signal_and_wait(gateway, signal.SIGTERM, "draining")
+        wire.send(get(host))
+    gateway.send_signal(signal.SIGTERM)
+    gateway.send_signal(signal.SIGCONT)
+    gateway.wait_until(lambda: "have to wait" in gateway.log, "the connection limit")
     holds_for(lambda: "no longer accepting" not in gateway.log, "it waits for the queue", 0.5)
+    start_sandbox(handler=answer(b"hello"), port=port)
     for wire in wires:
-        wire.send("\r\n")
-        assert wire.read_reply().status == 400
+        assert wire.read_reply().error in [(200, None), (503, "overloaded")]
         wire.close()
     assert_exits(gateway)
 

@@ -60,11 +60,12 @@ def test_a_list_comes_whole_from_its_strongest_source(check):
     "\n\n" + CLEAN.replace("\n", " \t\n\n    "),
     CLEAN.replace(" = ", "="),
     CLEAN.replace(" = ", ": "),
+    "\xa0" + CLEAN.replace(" ", "\xa0"),
     CLEAN.replace("max-hops", "MAX_HOPS"),
     "# one\n; two\n[sandgate]\n" + CLEAN.replace("\n", "  # why = so\n"),
     CLEAN.replace("a.test", '"a.test" # quoted').replace("5m", "'5m' ; too"),
-], ids=["crlf", "cr", "bom", "no-last-newline", "indented", "tight", "colon", "capitals",
-        "comments", "quotes"])
+], ids=["crlf", "cr", "bom", "no-last-newline", "indented", "tight", "colon", "no-break-spaces",
+        "capitals", "comments", "quotes"])
 def test_a_file_reads_the_same_however_it_was_saved(check, file):
     assert [row[:2] for row in shown(check(file=file))] == [
         ("domain", "a.test"), ("max-hops", "3"), ("idle-timeout", "5m")]
@@ -125,6 +126,13 @@ def test_paths_in_the_file_start_from_its_directory(check, tmp_path, authority):
     (directory / "my.conf").write_text("upstream-ca = ca.pem\n")
     done = check(env={"SANDGATE_CONFIG": "etc/my.conf"})
     assert shown(done) == [("upstream-ca", "etc/ca.pem", "etc/my.conf:1")]
+
+
+@pytest.mark.parametrize("given, taken", [("off", "off"), ("-", "-"), ("a.log", "./a.log")])
+def test_check_creates_no_access_log(check, tmp_path, given, taken):
+    (tmp_path / "log.conf").write_text(f"access-log = {given}\n")
+    assert shown(check("-c", "./log.conf"))[0][1] == taken
+    assert not (tmp_path / "a.log").exists()
 
 
 def test_check_loads_the_files_that_settings_name(check, tmp_path, authority):
