@@ -1,14 +1,21 @@
 /* E2B: its API writes a catalogue entry for each running sandbox, which names the node that has it.
  * Old hosts carry a client ID after the sandbox's. */
+#include <ctype.h>
 #include <jansson.h>
 
 #include "profiles/profile.h"
 
+/* Without white space at its ends, line breaks included, as E2B reads it. */
 static struct slice string_field(const json_t *entry, const char *name)
 {
     const json_t *field = json_object_get(entry, name);
+    struct slice text = { json_string_value(field), json_string_length(field) };
 
-    return slice_trim((struct slice){ json_string_value(field), json_string_length(field) });
+    while (text.size > 0 && isspace((unsigned char)text.data[0]))
+        text = slice_skip(text, 1);
+    while (text.size > 0 && isspace((unsigned char)text.data[text.size - 1]))
+        text.size--;
+    return text;
 }
 
 static enum record_result decode_entry(const struct profile_options *options, const json_t *entry,
