@@ -18,6 +18,7 @@ from support.gateway import Gateway  # noqa: E402
 from support.nginx import Nginx  # noqa: E402
 from support.redis_server import RedisServer  # noqa: E402
 from support.sandbox import UPSTREAM_KINDS, Sandbox  # noqa: E402
+from support.scene import Scene  # noqa: E402
 from support.wire import RawSandbox  # noqa: E402
 
 
@@ -159,3 +160,10 @@ def background():
     """background(function, *arguments) gives a Future."""
     with concurrent.futures.ThreadPoolExecutor(64) as pool:
         yield pool.submit
+
+
+@pytest.fixture
+def start_scene(start_gateway, redis, cleanup):
+    """start_scene(**settings): a private gateway with a well-behaved neighbour on it."""
+    return lambda **settings: cleanup.enter_context(
+        contextlib.closing(Scene(start_gateway(**settings), redis)))

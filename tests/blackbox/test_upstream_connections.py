@@ -1,15 +1,13 @@
 """Which protocol goes upstream, and which requests may share a connection."""
 
-import os
 import time
-from pathlib import Path
 
 import pytest
 
 from support.environment import scaled
 from support.exchanges import GRPC, assert_flows, forwarded_head, open_stream, open_tunnel
 from support.ports import free_port
-from support.process import run_tool
+from support.preload import preloading
 from support.sandbox import answer
 from support.wait import wait_for
 
@@ -176,12 +174,7 @@ def test_a_port_that_never_opens(gateway, redis):
 
 
 def test_running_out_of_local_ports_is_a_503(start_gateway, redis, start_sandbox, tmp_path):
-    shim = tmp_path / "no_local_ports.so"
-    run_tool("cc", "-shared", "-fPIC", "-o", shim,
-             Path(__file__).parent / "support" / "no_local_ports.c")
-    gateway = start_gateway(env={
-        "LD_PRELOAD": str(shim),
-        "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"})
+    gateway = start_gateway(env=preloading("no_local_ports", tmp_path))
     route = redis.route(start_sandbox(handler=answer(b"ok")))
     (gateway.directory / "no-local-ports").touch()
     assert gateway.client().get(route.host).error == (503, "overloaded")

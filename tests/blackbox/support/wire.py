@@ -111,10 +111,15 @@ class RawSandbox:
         self.port = self._acceptor.port
 
     def accept(self) -> Wire:
+        wire = self.accept_within(PATIENCE)
+        assert wire, f"waited {PATIENCE} s for a connection"
+        return wire
+
+    def accept_within(self, seconds: float) -> Wire | None:
         try:
-            return self._waiting.get(timeout=PATIENCE)
+            return self._waiting.get(timeout=seconds)
         except queue.Empty:
-            raise AssertionError(f"waited {PATIENCE} s for a connection") from None
+            return None
 
     def close(self) -> None:
         self._acceptor.close()
