@@ -126,3 +126,56 @@ def test_a_client_fin_before_the_reply_is_a_cancel(gateway, sandbox, route):
     exchange = sandbox.accept()
     wire.half_close()
     assert exchange.wait_cut()
+
+
+@pytest.mark.parametrize("framing", ["", "Content-Length: 9000000\r\n",
+                                     "Transfer-Encoding: chunked\r\n\r\n900000"],
+                         ids=["until-close", "known-length", "chunked"])
+def test_a_cut_deep_in_a_large_reply(client, redis, raw_sandbox, background, framing):
+    request = client.send("GET", redis.route(raw_sandbox).host)
+    upstream = raw_sandbox.accept()
+    upstream.read_head()
+    sending = background(upstream.send, f"HTTP/1.1 200 OK\r\n{framing}\r\n" + "x" * 2_000_000)
+    request.read_exactly(2_000_000)
+    sending.result()
+    upstream.reset()
+    assert_broke(request)
+
+
+@pytest.mark.parametrize("upstream_kind", ["http1"])
+def test_a_slow_reader_gets_all_that_came_before_a_clean_close(client, sandbox, route, background):
+    request = client.send("GET", route.host)
+    exchange = sandbox.accept()
+    exchange.start()
+    size = exchange.send_until_stalled(64 << 20, quiet=0.1)
+    exchange.end()
+    closing = background(exchange.connection.half_close)
+    assert len(request.read_body()) == size
+    closing.result()
+
+
+@pytest.mark.parametrize("goodbye", [True, False], ids=["close_notify", "bare FIN"])
+def test_a_tls_sandbox_must_say_goodbye_where_only_the_close_ends_a_reply(
+        client, redis, start_sandbox, authority, goodbye):
+    sandbox = start_sandbox(tls=authority.issue("127.0.0.1").server_context())
+    request = client.send("GET", redis.route(sandbox, tls=True).host)
+    connection = sandbox.accept().connection
+    connection.write(b"HTTP/1.0 200 OK\r\n\r\nso far")
+    assert request.read_exactly(6) == b"so far"
+    if goodbye:
+        connection.half_close()
+        assert request.read_body() == b""
+    else:
+        connection.close()
+        assert_broke(request)
+
+
+def test_a_client_that_resets_a_stalled_upload_frees_the_sandboxs_connection(start_gateway,
+                                                                             client_kind, redis,
+                                                                             raw_sandbox):
+    gateway = start_gateway()
+    before, client = gateway.sockets(), gateway.client(client_kind)
+    request = client.start("POST", redis.route(raw_sandbox).host)
+    request.send_until_stalled(64 << 20, quiet=0.1)
+    request.connection.close(reset=True)
+    gateway.wait_sockets(before)

@@ -67,3 +67,14 @@ def test_a_connection_with_an_unfinished_upload_is_not_reused(client, sandbox, r
     assert request.reply().status == 403
     forwarded_head(client, sandbox, route.host)
     assert sandbox.requests[-1].connection is not first.connection
+
+
+def test_an_upload_goes_on_after_an_early_success(client, sandbox, route, background):
+    request = client.start("POST", route.host)
+    exchange = sandbox.accept()
+    exchange.respond(202, body=b"go on")
+    assert request.reply().body == b"go on"
+    received = background(exchange.read_body)
+    request.send(bytes(1_000_000))
+    request.end()
+    assert received.result() == bytes(1_000_000)

@@ -1,5 +1,7 @@
 """HTTP/1.0 and HTTP/1.1 clients, on the wire."""
 
+import os
+
 import pytest
 
 from support.sandbox import answer, echo
@@ -118,3 +120,46 @@ def test_a_reason_phrase_is_optional_in_a_reply(client, redis, raw_sandbox):
     upstream.read_head()
     upstream.send("HTTP/1.1 200\r\nContent-Length: 2\r\n\r\nok")
     assert request.reply().body == b"ok"
+
+
+@pytest.mark.parametrize("chunked", [False, True], ids=["known-length", "chunked"])
+def test_a_request_right_behind_a_large_body(gateway, sandbox, route, background, chunked):
+    """Large bodies bypass the parser, which must take over again at the right byte."""
+    sandbox.handler, content, wire = reply_with_target, os.urandom(3_000_001), gateway.wire()
+    framed = (b"Transfer-Encoding: chunked\r\n\r\n%x\r\n%b\r\n0\r\n\r\n" if chunked
+              else b"Content-Length: %d\r\n\r\n%b") % (len(content), content)
+    upload = f"PUT /large HTTP/1.1\r\nHost: {route.host}\r\n".encode() + framed
+    sending = background(wire.send, 2 * upload + f"GET /next HTTP/1.1\r\nHost: {route.host}\r\n\r\n"
+                         .encode())
+    assert [wire.read_reply().body for _ in range(3)] == [b"/large" + content] * 2 + [b"/next"]
+    sending.result()
+
+
+def test_nothing_is_served_after_connection_close(gateway, sandbox, route):
+    sandbox.handler = reply_with_target
+    wire = gateway.wire()
+    wire.send(f"GET /last HTTP/1.1\r\nHost: {route.host}\r\nConnection: close\r\n\r\n"
+              f"GET /ignored HTTP/1.1\r\nHost: {route.host}\r\n\r\n")
+    assert wire.read_reply().body == b"/last"
+    assert wire.read_to_close() == (b"", "fin")
+    assert len(sandbox.requests) == 1
+
+
+@pytest.mark.parametrize("head", ["HTTP/1.1 200 OK\r\nConnection: close", "HTTP/1.0 200 OK"])
+def test_a_sandboxs_close_ends_its_own_connection_only(client, redis, raw_sandbox, head):
+    host = redis.route(raw_sandbox).host
+    for _ in range(2):
+        request = client.send("GET", host)
+        upstream = raw_sandbox.accept()
+        upstream.read_head()
+        upstream.send(f"{head}\r\nContent-Length: 2\r\n\r\nok")
+        assert request.reply().body == b"ok"
+    assert len(client.connections) == 1
+
+
+def test_an_error_comes_instead_of_100_continue(gateway):
+    wire = gateway.wire()
+    wire.send("PUT / HTTP/1.1\r\nHost: 3000-absent.sbx.test\r\n"
+              "Expect: 100-continue\r\nContent-Length: 5\r\n\r\n")
+    reply = wire.read_reply()
+    assert (reply.error, reply.headers.get("connection")) == ((502, "sandbox_not_found"), "close")

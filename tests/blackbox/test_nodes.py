@@ -47,6 +47,12 @@ def test_headers_that_name_another_sandbox_never_reach_the_node(client, redis, n
     assert routing_headers(head) in [(route.id, "3000"), (None, None)]
 
 
+def test_routing_headers_cannot_come_as_trailers(client, redis, node):
+    client.start("POST", redis.node_route(node).host).end({**naming("private"), "x-kept": "1"})
+    exchange = node.accept()
+    assert (exchange.read_body(), exchange.trailers) == (b"", [("x-kept", "1")])
+
+
 def test_an_e2b_node_gets_the_host_in_lower_case(client, redis, node):
     """It folds no case, and would refuse the ID."""
     route = redis.node_route(node)

@@ -58,6 +58,12 @@ def test_a_host_outside_our_domains_is_misdirected(client, a):
     assert client.get("sandbox.elsewhere.test", "/", naming(a.id)).status in (400, 421)
 
 
+def test_a_host_that_could_be_read_in_two_ways(client, a, b):
+    for host in (f"{a.host}:80@{b.host}", f"{a.host}@{b.host}", f"{a.host}:{b.host}",
+                 f"{a.host},{b.host}"):
+        assert client.get(host).status in (400, 421), host
+
+
 def test_each_configured_domain_is_served(shared_gateway, a):
     client = shared_gateway(domain=["one.test", "Two.Example.Test"]).client()
     assert client.get(f"3000-{a.id}.one.test").body == b"A"
