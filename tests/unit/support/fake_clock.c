@@ -34,3 +34,8 @@ uint64_t clock_unix_ms(void)
 {
     return now;
 }
+
+uint64_t clock_now_us(void)
+{
+    return now * 1000;
+}
