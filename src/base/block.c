@@ -1,6 +1,6 @@
 #include "base/block.h"
 
-#include <malloc.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -25,11 +25,15 @@ enum {
 #endif
 };
 
-struct spare {
-    struct spare *next;
+/* Precedes each block. glibc has these eight bytes to spare in every size that we ask for. */
+struct header {
+    union {
+        size_t capacity;     /* while in use */
+        struct header *next; /* while spare */
+    };
 };
 
-static _Thread_local struct spare *spares[SMALL_RANKS + LARGE_RANKS + 1];
+static _Thread_local struct header *spares[SMALL_RANKS + LARGE_RANKS + 1];
 static _Thread_local size_t spare_bytes;
 
 static size_t rank_size(size_t rank)
@@ -56,18 +60,26 @@ size_t block_capacity(size_t size)
     return size > LARGE_MAX ? size : rank_size(rank_holding(size));
 }
 
+static void *hand_out(struct header *header, size_t capacity)
+{
+    if (header == NULL)
+        return NULL;
+    header->capacity = capacity;
+    return header + 1;
+}
+
 void *block_alloc(size_t size)
 {
     if (size > LARGE_MAX)
-        return malloc(size);
-    size_t rank = rank_holding(size);
-    struct spare *spare = spares[rank];
+        return size > PTRDIFF_MAX / 2 ? NULL : hand_out(malloc(sizeof(struct header) + size), size);
+    size_t rank = rank_holding(size), capacity = rank_size(rank);
+    struct header *spare = spares[rank];
 
     if (spare == NULL)
-        return malloc(rank_size(rank));
+        return hand_out(malloc(sizeof *spare + capacity), capacity);
     spares[rank] = spare->next;
-    spare_bytes -= rank_size(rank);
-    return spare;
+    spare_bytes -= capacity;
+    return hand_out(spare, capacity);
 }
 
 void *block_zeroed(size_t size)
@@ -79,7 +91,7 @@ void *block_zeroed(size_t size)
 
 void *block_resize(void *block, size_t size)
 {
-    size_t held = malloc_usable_size(block);
+    size_t held = block == NULL ? 0 : ((struct header *)block - 1)->capacity;
 
     if (block != NULL && held >= size)
         return block;
@@ -96,25 +108,25 @@ void block_free(void *block)
 {
     if (block == NULL)
         return;
-    size_t held = malloc_usable_size(block);
+    struct header *header = (struct header *)block - 1;
+    size_t capacity = header->capacity;
 
-    if (held >= 2 * (size_t)LARGE_MAX || spare_bytes + held > SPARE_MAX) {
-        free(block);
+    if (capacity > LARGE_MAX || spare_bytes + capacity > SPARE_MAX) {
+        free(header);
         return;
     }
-    size_t rank = rank_within(held);
-    struct spare *spare = block;
+    struct header **list = &spares[rank_within(capacity)];
 
-    spare->next = spares[rank];
-    spares[rank] = spare;
-    spare_bytes += rank_size(rank);
+    header->next = *list;
+    *list = header;
+    spare_bytes += capacity;
 }
 
 void block_trim(void)
 {
     for (size_t rank = 1; rank <= SMALL_RANKS + LARGE_RANKS; rank++) {
         while (spares[rank] != NULL) {
-            struct spare *spare = spares[rank];
+            struct header *spare = spares[rank];
 
             spares[rank] = spare->next;
             free(spare);

@@ -1,5 +1,6 @@
 /* Short-lived memory, recycled within a thread so that a request does not pay for malloc.
- * Any thread may free a block. Under AddressSanitizer nothing is recycled. */
+ * Blocks are aligned to eight bytes. Any thread may free one. Under AddressSanitizer nothing is
+ * recycled. */
 #ifndef SANDGATE_BASE_BLOCK_H
 #define SANDGATE_BASE_BLOCK_H
 

@@ -46,7 +46,7 @@ static bool make_room(struct buffer *buffer, size_t more)
     return true;
 }
 
-char *buffer_reserve(struct buffer *buffer, size_t size)
+char *buffer_grow(struct buffer *buffer, size_t size)
 {
     if (!buffer->failed && (buffer->memory == NULL || buffer->capacity - buffer->end < size))
         buffer->failed = !make_room(buffer, size);

@@ -31,8 +31,16 @@ static inline struct slice buffer_view(const struct buffer *buffer)
     return slice_skip((struct slice){ buffer->memory, buffer->end }, buffer->start);
 }
 
+/* For buffer_reserve(). */
+char *buffer_grow(struct buffer *buffer, size_t size);
+
 /* Room for size more bytes, or NULL. Tell buffer_commit() where the writing stopped. */
-char *buffer_reserve(struct buffer *buffer, size_t size);
+static inline char *buffer_reserve(struct buffer *buffer, size_t size)
+{
+    if (size < buffer->capacity - buffer->end && !buffer->failed)
+        return buffer->memory + buffer->end;
+    return buffer_grow(buffer, size);
+}
 
 static inline void buffer_commit(struct buffer *buffer, const char *end)
 {

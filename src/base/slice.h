@@ -44,9 +44,10 @@ static inline struct slice slice_skip(struct slice text, size_t count)
     return count == 0 ? text : (struct slice){ text.data + count, text.size - count };
 }
 
+/* With a literal as b, this compiles to a few word comparisons. */
 static inline bool slice_equals(struct slice a, struct slice b)
 {
-    return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+    return a.size == b.size && (b.size == 0 || memcmp(a.data, b.data, b.size) == 0);
 }
 
 static inline bool slice_starts_with(struct slice text, struct slice prefix)

@@ -312,6 +312,7 @@ enum h1_verdict h1_parse(enum h1_part part, struct slice bytes, struct h1_messag
     *message = (struct h1_message){ .head = HEAD_EMPTY };
     if (parse_part(&parser, part)) {
         message->size = allowed.size - parser.rest.size;
+        message->head.source = slice_first(bytes, message->size);
         return H1_COMPLETE;
     }
     if (message->why == NULL && allowed.size == http_options.max_head_size) {

@@ -14,11 +14,10 @@
 #include "net/loop.h"
 #include "net/timer.h"
 
-/* The header block being received. Its text stays in nghttp2's counted buffers. */
+/* The header block being received. An extended CONNECT's protocol is the head's upgrade. */
 struct h2_fields {
     struct head head;
-    struct slice protocol; /* of an extended CONNECT */
-    struct buffer references;
+    struct buffer text;
     size_t size;
     bool open;
     bool oversized, path_oversized;
@@ -97,7 +96,7 @@ void h2_session_credit_progress(struct h2_session *session);
 /* h2_fields.c */
 
 /* False when the block is not worth decoding any further. */
-bool h2_fields_add(struct h2_fields *fields, nghttp2_rcbuf *name, nghttp2_rcbuf *value);
+bool h2_fields_add(struct h2_fields *fields, struct slice name, struct slice value);
 void h2_fields_clear(struct h2_fields *fields);
 /* Submits a request, a reply or trailers, and resets or fails the stream if it cannot. */
 void h2_submit_fields(struct h2_stream *stream, const struct head *head, bool has_body);

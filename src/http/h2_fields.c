@@ -10,21 +10,19 @@ enum {
     PATIENCE = 4,
 };
 
-static struct slice view(nghttp2_rcbuf *buffer)
+/* Points the field at a copy that lasts as long as the head. */
+static bool keep(struct h2_fields *fields, struct slice *name, struct slice *value)
 {
-    nghttp2_vec bytes = nghttp2_rcbuf_get_buf(buffer);
+    char *at = buffer_reserve(&fields->text, name->size + value->size);
 
-    return (struct slice){ (const char *)bytes.base, bytes.len };
-}
-
-static bool hold(struct h2_fields *fields, nghttp2_rcbuf *buffer)
-{
-    if (nghttp2_rcbuf_is_static(buffer))
-        return true;
-    buffer_append(&fields->references, (struct slice){ (const char *)&buffer, sizeof(void *) });
-    if (fields->references.failed)
+    if (at == NULL)
         return false;
-    nghttp2_rcbuf_incref(buffer);
+    buffer_commit(&fields->text, slice_copy(slice_copy(at, *name), *value));
+    name->data = at;
+    value->data = value->size > 0 ? at + name->size : "";
+    if (fields->head.source.data != fields->text.memory && fields->head.source.size > 0)
+        head_move_source(&fields->head, buffer_view(&fields->text));
+    fields->head.source = buffer_view(&fields->text);
     return true;
 }
 
@@ -42,14 +40,11 @@ static void add_pseudo_field(struct h2_fields *fields, struct slice name, struct
     else if (slice_equals(name, SLICE(":authority")))
         head->authority = value;
     else if (slice_equals(name, SLICE(":protocol")))
-        fields->protocol = value;
+        head->upgrade = value;
 }
 
-bool h2_fields_add(struct h2_fields *fields, nghttp2_rcbuf *name_buffer,
-                   nghttp2_rcbuf *value_buffer)
+bool h2_fields_add(struct h2_fields *fields, struct slice name, struct slice value)
 {
-    struct slice name = view(name_buffer), value = view(value_buffer);
-
     fields->size += name.size + value.size + FIELD_EXTRA;
     if (fields->size > http_options.max_head_size ||
         fields->head.count >= http_options.max_head_fields) {
@@ -57,7 +52,7 @@ bool h2_fields_add(struct h2_fields *fields, nghttp2_rcbuf *name_buffer,
         fields->oversized = true;
         return fields->size <= PATIENCE * http_options.max_head_size;
     }
-    if (!hold(fields, name_buffer) || !hold(fields, value_buffer))
+    if (!keep(fields, &name, &value))
         fields->head.failed = true;
     else if (name.data[0] == ':')
         add_pseudo_field(fields, name, value);
@@ -68,13 +63,7 @@ bool h2_fields_add(struct h2_fields *fields, nghttp2_rcbuf *name_buffer,
 
 void h2_fields_clear(struct h2_fields *fields)
 {
-    struct slice held = buffer_view(&fields->references);
-
-    for (void *buffer; held.size > 0; held = slice_skip(held, sizeof buffer)) {
-        memcpy(&buffer, held.data, sizeof buffer);
-        nghttp2_rcbuf_decref(buffer);
-    }
-    buffer_clear(&fields->references);
+    buffer_clear(&fields->text);
     head_release(&fields->head);
     *fields = (struct h2_fields){ .head = { .version = HTTP_2, .content_length = LENGTH_UNKNOWN } };
 }

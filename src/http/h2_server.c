@@ -191,7 +191,7 @@ static unsigned check_request(struct h2_server *self, const char **why)
     struct h2_fields *fields = &self->session.fields;
     struct head *head = &fields->head;
     struct slice host = head_value(head, FIELD_HOST);
-    bool has_target = fields->protocol.size > 0 || !slice_equals(head->method, SLICE("CONNECT"));
+    bool has_target = head->upgrade.size > 0 || !slice_equals(head->method, SLICE("CONNECT"));
 
     if (head->authority.size == 0)
         head->authority = host;
@@ -213,9 +213,8 @@ static unsigned check_request(struct h2_server *self, const char **why)
     if (*why != NULL)
         return 400;
     *why = "only WebSocket can be opened by extended CONNECT";
-    return fields->protocol.size == 0 || slice_equals_nocase(fields->protocol, SLICE("websocket"))
-               ? 0
-               : 501;
+    return head->upgrade.size == 0 || slice_equals_nocase(head->upgrade, SLICE("websocket")) ? 0
+                                                                                             : 501;
 }
 
 static void on_head(struct h2_stream *stream, bool end)
@@ -244,7 +243,7 @@ static void on_head(struct h2_stream *stream, bool end)
     request->head_size = (uint32_t)fields->size;
     self->head_bytes += fields->size;
     head_remove(head, HOP_BY_HOP_FIELDS);
-    if (fields->protocol.size > 0) {
+    if (head->upgrade.size > 0) {
         head->method = SLICE("GET");
         head->upgrade = SLICE("websocket");
         head->content_length = LENGTH_UNKNOWN;

@@ -73,13 +73,15 @@ static void blame_peer(struct h2_session *session, int32_t id, const char *why)
     h2_session_add_noise(session, NOISE_PER_FAULT);
 }
 
-static int on_header(nghttp2_session *engine, const nghttp2_frame *frame, nghttp2_rcbuf *name,
-                     nghttp2_rcbuf *value, uint8_t flags, void *argument)
+static int on_header(nghttp2_session *engine, const nghttp2_frame *frame, const uint8_t *name,
+                     size_t name_size, const uint8_t *value, size_t value_size, uint8_t flags,
+                     void *argument)
 {
     struct h2_session *session = argument;
     bool can_be_answered = frame->headers.cat == NGHTTP2_HCAT_REQUEST;
 
-    if (h2_fields_add(&session->fields, name, value) &&
+    if (h2_fields_add(&session->fields, (struct slice){ (const char *)name, name_size },
+                      (struct slice){ (const char *)value, value_size }) &&
         (can_be_answered || !session->fields.oversized))
         return 0;
     blame_peer(session, frame->hd.stream_id, "the head is too large");
@@ -337,7 +339,7 @@ static void set_callbacks(nghttp2_session_callbacks *callbacks)
 {
     nghttp2_session_callbacks_set_on_begin_frame_callback(callbacks, on_begin_frame);
     nghttp2_session_callbacks_set_on_begin_headers_callback(callbacks, on_begin_headers);
-    nghttp2_session_callbacks_set_on_header_callback2(callbacks, on_header);
+    nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
     nghttp2_session_callbacks_set_on_invalid_frame_recv_callback(callbacks, on_invalid_frame);
     nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
     nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);

@@ -17,12 +17,37 @@ struct clone {
     struct field fields[];
 };
 
+/* A head's text on its way to another place. Strays are the pieces outside its source. */
+struct move {
+    struct slice from;
+    const char *to;
+    char *strays; /* NULL to leave them where they are */
+    size_t stray_size;
+};
+
+/* Both are tokens, among which only a letter's two cases differ in nothing but this bit. */
+static inline __attribute__((always_inline)) bool same_name(const char *name, const char *known,
+                                                            size_t size)
+{
+    uint64_t differences = 0;
+
+#pragma GCC unroll 4
+    for (size_t at = 0; at < size; at += sizeof differences) {
+        uint64_t a = 0, b = 0;
+        size_t step = size_min(size, sizeof a), from = size_min(at, size - step);
+
+        memcpy(&a, name + from, step);
+        memcpy(&b, known + from, step);
+        differences |= a ^ b;
+    }
+    return (differences & ~UINT64_C(0x2020202020202020)) == 0;
+}
+
 enum field_id field_identify(struct slice name)
 {
-    /* The sizes and letters are constants, so this compiles to a few branches. */
+    /* The sizes and texts are constants, so this compiles to a jump and a few comparisons. */
 #define RETURN_IF_NAMED(id, text)                                                                  \
-    if (name.size == sizeof(text) - 1 && (name.data[0] | 0x20) == ((text)[0] | 0x20) &&            \
-        slice_equals_nocase(name, SLICE(text)))                                                    \
+    if (name.size == sizeof(text) - 1 && same_name(name.data, text, sizeof(text) - 1))             \
         return FIELD_##id;
     KNOWN_FIELDS(RETURN_IF_NAMED)
     return FIELD_OTHER;
@@ -125,36 +150,71 @@ size_t head_size(const struct head *head)
     return size;
 }
 
-static struct slice keep(char **space, struct slice text)
+static bool lies_within(struct slice text, struct slice source)
 {
-    struct slice kept = { *space, text.size };
+    return (uintptr_t)text.data - (uintptr_t)source.data < source.size;
+}
 
-    *space = slice_copy(*space, text);
-    return kept;
+static inline __attribute__((always_inline)) void
+each_text(struct head *head, void (*visit)(struct slice *text, struct move *move),
+          struct move *move)
+{
+    visit(&head->method, move);
+    visit(&head->target, move);
+    visit(&head->authority, move);
+    visit(&head->reason, move);
+    visit(&head->upgrade, move);
+    for (uint32_t i = 0; i < head->count; i++) {
+        visit(&head->fields[i].name, move);
+        visit(&head->fields[i].value, move);
+    }
+}
+
+static void measure_stray(struct slice *text, struct move *move)
+{
+    move->stray_size += lies_within(*text, move->from) ? 0 : text->size;
+}
+
+static void follow_source(struct slice *text, struct move *move)
+{
+    if (lies_within(*text, move->from)) {
+        text->data = move->to + (text->data - move->from.data);
+    } else if (move->strays != NULL) {
+        char *kept = move->strays;
+
+        move->strays = slice_copy(kept, *text);
+        text->data = kept;
+    }
+}
+
+void head_move_source(struct head *head, struct slice moved)
+{
+    each_text(head, follow_source, &(struct move){ head->source, moved.data });
+    head->source = moved;
 }
 
 struct head *head_clone(const struct head *head)
 {
-    size_t size = sizeof(struct clone) + head->count * sizeof(struct field) + head_size(head);
+    struct head copy = *head;
+    struct move move = { head->source };
+    size_t fields_size = head->count * sizeof(struct field);
+
+    each_text(&copy, measure_stray, &move);
+
+    size_t size = sizeof(struct clone) + fields_size + head->source.size + move.stray_size;
     struct clone *clone = head->failed ? NULL : block_alloc(size);
 
     if (clone == NULL)
         return NULL;
-    char *space = (char *)(clone->fields + head->count);
+    char *text = slice_copy((char *)clone->fields,
+                            (struct slice){ (const char *)head->fields, fields_size });
 
+    move.to = copy.source.data = text;
+    move.strays = slice_copy(text, head->source);
+    copy.fields = clone->fields;
+    each_text(&copy, follow_source, &move);
+    clone->head = copy;
     clone->size = size;
-    clone->head = *head;
-    clone->head.fields = clone->fields;
-    clone->head.method = keep(&space, head->method);
-    clone->head.target = keep(&space, head->target);
-    clone->head.authority = keep(&space, head->authority);
-    clone->head.reason = keep(&space, head->reason);
-    clone->head.upgrade = keep(&space, head->upgrade);
-    for (uint32_t i = 0; i < head->count; i++) {
-        clone->fields[i].name = keep(&space, head->fields[i].name);
-        clone->fields[i].value = keep(&space, head->fields[i].value);
-        clone->fields[i].id = head->fields[i].id;
-    }
     buffer_charge((ptrdiff_t)size);
     return &clone->head;
 }

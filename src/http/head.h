@@ -77,6 +77,8 @@ struct head {
     /* What counts, too: a Content-Length field only marks its place. */
     int64_t content_length;
 
+    /* Where most of the text lies, if that is known, so that it can be copied in one go. */
+    struct slice source;
     struct field *fields;
     uint32_t count, capacity;
     uint64_t present; /* the set of the fields' IDs */
@@ -85,6 +87,7 @@ struct head {
 
 #define HEAD_EMPTY ((struct head){ .content_length = LENGTH_UNKNOWN })
 
+/* name must be a token. */
 enum field_id field_identify(struct slice name);
 struct slice field_name(enum field_id id);
 
@@ -107,6 +110,8 @@ size_t head_count(const struct head *head, enum field_id id);
 /* At least as many bytes as it takes in HTTP/1, without the fields that a codec adds. */
 size_t head_size(const struct head *head);
 
+/* The source's bytes are now at the start of moved: has the head point there. */
+void head_move_source(struct head *head, struct slice moved);
 /* A copy that has its own text, and counts against the buffer budget. It cannot be changed. NULL
  * when memory has run out. */
 struct head *head_clone(const struct head *head);

@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/block.h"
@@ -22,6 +23,18 @@ static _Thread_local struct scratch {
     char received[READ_MAX];
     char plaintext[PLAINTEXT_MAX];
 } * scratch;
+
+/* libc's wrappers make each call a cancellation point, at two atomic operations a time. */
+static ssize_t receive(int fd, size_t most, int flags)
+{
+    return syscall(SYS_recvfrom, fd, scratch->received, size_min(most, READ_MAX), flags, NULL,
+                   NULL);
+}
+
+static ssize_t transmit(int fd, struct slice bytes, int flags)
+{
+    return syscall(SYS_sendto, fd, bytes.data, bytes.size, MSG_NOSIGNAL | flags, NULL, 0);
+}
 
 bool conns_open(void)
 {
@@ -136,7 +149,7 @@ static enum read_result after_read(struct conn *conn, ssize_t size)
 
 enum read_result conn_read(struct conn *conn, size_t most, struct slice *bytes)
 {
-    ssize_t size = recv(conn->fd, scratch->received, size_min(most, READ_MAX), 0);
+    ssize_t size = receive(conn->fd, most, 0);
     enum read_result result = after_read(conn, size);
 
     *bytes = (struct slice){ scratch->received, size > 0 ? (size_t)size : 0 };
@@ -154,7 +167,7 @@ enum read_result conn_read_to_pipe(struct conn *conn, size_t most, struct pipe *
 
 enum read_result conn_peek(struct conn *conn, size_t most, struct slice *bytes)
 {
-    ssize_t size = recv(conn->fd, scratch->received, size_min(most, READ_MAX), MSG_PEEK);
+    ssize_t size = receive(conn->fd, most, MSG_PEEK);
 
     *bytes = (struct slice){ scratch->received, size > 0 ? (size_t)size : 0 };
     return judge_read(conn, size);
@@ -199,7 +212,7 @@ static size_t send_wire(struct conn *conn, size_t size, int flags)
     if (size == 0 || !may_send(conn))
         return 0;
     size_t sent = after_send(
-        conn, send(conn->fd, buffer_view(&conn->wire).data, size, MSG_NOSIGNAL | flags), size);
+        conn, transmit(conn->fd, slice_first(buffer_view(&conn->wire), size), flags), size);
 
     buffer_consume(&conn->wire, sent);
     return sent;
