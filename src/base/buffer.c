@@ -102,6 +102,11 @@ void buffer_charge(ptrdiff_t bytes)
     held += (size_t)bytes;
 }
 
+size_t buffer_budget(void)
+{
+    return budget;
+}
+
 size_t buffer_bytes_held(void)
 {
     return held;

@@ -58,6 +58,7 @@ void buffer_clear(struct buffer *buffer);
 void buffer_set_budget(size_t bytes_for_this_thread);
 /* Counts other memory that peers make us hold; a negative amount gives it back. */
 void buffer_charge(ptrdiff_t bytes);
+size_t buffer_budget(void);
 size_t buffer_bytes_held(void);
 /* BUFFER_BULK, or BUFFER_FLOOR once half of the budget is used. */
 size_t buffer_allowance(void);

@@ -146,7 +146,7 @@ static void await_request(struct h1_server *self)
     h1->output = OUTPUT_HEAD;
     timer_start(&self->timer,
                 self->member.server->draining ? DRAIN_NOTICE_MS : http_options.idle_timeout_ms);
-    conn_set_idle(h1->conn, conn_room(h1->conn) > 0);
+    conn_set_idle(h1->conn, true);
     h1_resume(&h1->stream);
 }
 

@@ -34,6 +34,8 @@ struct h2_session {
     size_t withheld; /* bytes received whose window has not been given back */
     size_t granted;  /* by how much streams' windows have grown */
     size_t budget;
+    size_t owned_count;                     /* of streams */
+    size_t unsent_heads, unsent_head_bytes; /* in nghttp2's queue */
     uint32_t noise, noise_second;
 };
 
@@ -93,6 +95,12 @@ void h2_session_abandon(struct h2_session *session, uint32_t error_code, const c
 void h2_session_add_noise(struct h2_session *session, uint32_t amount);
 void h2_session_credit_progress(struct h2_session *session);
 
+/* How much memory the heads of one direction may hold while they wait. */
+static inline size_t h2_head_budget(const struct h2_session *session)
+{
+    return buffer_memory_is_short() ? BUFFER_BULK : session->budget / 2;
+}
+
 /* h2_fields.c */
 
 /* False when the block is not worth decoding any further. */
@@ -101,12 +109,16 @@ void h2_fields_clear(struct h2_fields *fields);
 /* Submits a request, a reply or trailers, and resets or fails the stream if it cannot. */
 void h2_submit_fields(struct h2_stream *stream, const struct head *head, bool has_body);
 
+/* A head has left nghttp2's queue, sent or not. */
+void h2_forget_unsent_head(struct h2_session *session, const nghttp2_headers *frame);
+
 /* h2_stream.c */
 
 void h2_stream_init(struct h2_stream *stream, struct h2_session *session,
                     const struct stream_ops *ops);
 struct h2_stream *h2_stream_find(struct h2_session *session, int32_t id);
 void h2_stream_reset(struct h2_stream *stream, uint32_t error_code);
+void h2_stream_own(struct h2_stream *stream);
 /* The owner has closed it. The stream may be freed by this. */
 void h2_stream_disown(struct h2_stream *stream);
 /* nghttp2 is done with it. The stream may be freed by this. */

@@ -140,9 +140,8 @@ static struct stream *open_stream(struct channel *channel)
     if (stream == NULL)
         return NULL;
     h2_stream_init(stream, &self->session, &ops);
-    stream->owned = true;
+    h2_stream_own(stream);
     channel->stream_count++;
-    conn_set_idle(self->session.conn, false);
     return &stream->stream;
 }
 

@@ -102,35 +102,34 @@ static nghttp2_nv *put_fields(nghttp2_nv *at, const struct head *head, struct sl
     return at;
 }
 
-static int submit(struct h2_stream *stream, const struct head *head, bool has_body,
-                  nghttp2_nv *list)
+static size_t list_size(const nghttp2_nv *list, size_t count)
+{
+    size_t size = count * sizeof *list;
+
+    for (size_t i = 0; i < count; i++)
+        size += list[i].namelen + list[i].valuelen;
+    return size;
+}
+
+void h2_forget_unsent_head(struct h2_session *session, const nghttp2_headers *frame)
+{
+    size_t size = list_size(frame->nva, frame->nvlen);
+
+    session->unsent_heads--;
+    session->unsent_head_bytes -= size;
+    buffer_charge(-(ptrdiff_t)size);
+}
+
+static int submit_list(struct h2_stream *stream, const struct head *head, bool has_body,
+                       const nghttp2_nv *list, size_t count)
 {
     nghttp2_session *engine = stream->session->engine;
     nghttp2_data_provider provider = { { .ptr = stream }, h2_measure_data };
     const nghttp2_data_provider *body = has_body ? &provider : NULL;
-    /* Here a tunnel is opened by a 200. */
-    unsigned status = head->status == 101 ? 200 : head->status;
-    char status_digits[DECIMAL_SIZE], length_digits[DECIMAL_SIZE];
-    struct slice length = { 0 };
-    nghttp2_nv *at = list;
 
-    if (status != 0) {
-        *at++ = fixed_pair(SLICE(":status"), slice_from_number(status_digits, status));
-    } else if (head->method.size > 0) {
-        bool secure = conn_tls(stream->session->conn) != NULL;
-
-        *at++ = fixed_pair(SLICE(":method"), head->method);
-        *at++ = fixed_pair(SLICE(":scheme"), secure ? SLICE("https") : SLICE("http"));
-        *at++ = fixed_pair(SLICE(":authority"), head->authority);
-        *at++ = fixed_pair(SLICE(":path"), head->target);
-    }
-    if (head->content_length != LENGTH_UNKNOWN)
-        length = slice_from_number(length_digits, (uint64_t)head->content_length);
-    size_t count = (size_t)(put_fields(at, head, length) - list);
-
-    if (status >= 200)
+    if (head->status >= 200 || head->status == 101)
         return nghttp2_submit_response(engine, stream->id, list, count, body);
-    if (status != 0)
+    if (head->status != 0)
         return nghttp2_submit_headers(engine, NGHTTP2_FLAG_NONE, stream->id, NULL, list, count,
                                       NULL);
     if (head->method.size == 0)
@@ -140,12 +139,45 @@ static int submit(struct h2_stream *stream, const struct head *head, bool has_bo
     return stream->id;
 }
 
+static bool submit(struct h2_stream *stream, const struct head *head, bool has_body,
+                   nghttp2_nv *list)
+{
+    struct h2_session *session = stream->session;
+    char status_digits[DECIMAL_SIZE], length_digits[DECIMAL_SIZE];
+    struct slice length = { 0 };
+    nghttp2_nv *at = list;
+
+    if (head->status != 0) {
+        /* Here a tunnel is opened by a 200. */
+        *at++ =
+            fixed_pair(SLICE(":status"),
+                       slice_from_number(status_digits, head->status == 101 ? 200 : head->status));
+    } else if (head->method.size > 0) {
+        *at++ = fixed_pair(SLICE(":method"), head->method);
+        *at++ = fixed_pair(SLICE(":scheme"),
+                           conn_tls(session->conn) != NULL ? SLICE("https") : SLICE("http"));
+        *at++ = fixed_pair(SLICE(":authority"), head->authority);
+        *at++ = fixed_pair(SLICE(":path"), head->target);
+    }
+    if (head->content_length != LENGTH_UNKNOWN)
+        length = slice_from_number(length_digits, (uint64_t)head->content_length);
+    size_t count = (size_t)(put_fields(at, head, length) - list), size = list_size(list, count);
+
+    if (session->unsent_head_bytes > h2_head_budget(session) ||
+        submit_list(stream, head, has_body, list, count) < 0)
+        return false;
+    session->unsent_heads++;
+    session->unsent_head_bytes += size;
+    buffer_charge((ptrdiff_t)size);
+    return true;
+}
+
 void h2_submit_fields(struct h2_stream *stream, const struct head *head, bool has_body)
 {
     nghttp2_nv *list =
         head->failed ? NULL : block_alloc((head->count + PSEUDO_FIELDS_MAX) * sizeof *list);
 
-    if (list == NULL || submit(stream, head, has_body, list) < 0)
+    if (list == NULL || !submit(stream, head, has_body, list))
         h2_stream_reset(stream, NGHTTP2_INTERNAL_ERROR);
     block_free(list);
     task_schedule(&stream->session->work);

@@ -199,7 +199,7 @@ static unsigned check_request(struct h2_server *self, const char **why)
         *why = fields->path_oversized ? "the path is too long" : "the head is too large";
         return fields->path_oversized ? 414 : 431;
     }
-    if (head->failed || self->head_bytes > self->session.budget / 2) {
+    if (head->failed || self->head_bytes > h2_head_budget(&self->session)) {
         *why = "too much memory is taken by requests that wait for a reply";
         return 503;
     }
@@ -229,7 +229,8 @@ static void on_head(struct h2_stream *stream, bool end)
     char key[WEBSOCKET_KEY_SPACE];
 
     self->timing = BUSY;
-    stream->owned = stream->has_final_head = true;
+    stream->has_final_head = true;
+    h2_stream_own(stream);
     request->asked_for_head = slice_equals(head->method, SLICE("HEAD"));
     if (refusal != 0) {
         h2_session_add_noise(&self->session, NOISE_PER_REFUSAL);
@@ -314,7 +315,8 @@ static void on_turn(struct h2_session *session)
             timer_start(&self->timer, http_options.idle_timeout_ms);
         self->timing = AWAITING_REQUEST;
     }
-    conn_set_idle(session->conn, self->stream_count == (size_t)session->fields.open);
+    /* A client that does not take its last replies may be the first to go. */
+    conn_set_idle(session->conn, session->owned_count == 0);
 }
 
 static void on_timeout(struct timer *timer)

@@ -160,7 +160,9 @@ static int on_frame_sent(nghttp2_session *engine, const nghttp2_frame *frame, vo
 {
     struct h2_session *session = argument;
 
-    if (frame->hd.type == NGHTTP2_GOAWAY && session->role->on_goaway_sent != NULL)
+    if (frame->hd.type == NGHTTP2_HEADERS)
+        h2_forget_unsent_head(session, &frame->headers);
+    else if (frame->hd.type == NGHTTP2_GOAWAY && session->role->on_goaway_sent != NULL)
         session->role->on_goaway_sent(session);
     return 0;
 }
@@ -171,8 +173,10 @@ static int on_frame_not_sent(nghttp2_session *engine, const nghttp2_frame *frame
 {
     struct h2_stream *stream = h2_stream_find(session, frame->hd.stream_id);
 
-    if (stream != NULL && frame->hd.type == NGHTTP2_HEADERS &&
-        frame->headers.cat != NGHTTP2_HCAT_REQUEST)
+    if (frame->hd.type != NGHTTP2_HEADERS)
+        return 0;
+    h2_forget_unsent_head(session, &frame->headers);
+    if (stream != NULL && frame->headers.cat != NGHTTP2_HCAT_REQUEST)
         h2_stream_reset(stream, NGHTTP2_INTERNAL_ERROR);
     return 0;
 }
@@ -260,7 +264,8 @@ void h2_session_feed(struct h2_session *session, struct slice bytes)
         bytes.size == 0
             ? 0
             : nghttp2_session_mem_recv(session->engine, (const uint8_t *)bytes.data, bytes.size);
-    size_t unsent_max = UNSENT_FRAMES_MAX + UNSENT_FRAMES_PER_STREAM * http_options.h2_max_streams;
+    size_t unsent_max = session->unsent_heads + UNSENT_FRAMES_MAX +
+                        UNSENT_FRAMES_PER_STREAM * http_options.h2_max_streams;
 
     task_schedule(&session->work);
     if (outcome == NGHTTP2_ERR_NOMEM)
@@ -300,6 +305,7 @@ static void on_work(struct task *task)
     if (session->conn == NULL) {
         h2_fields_clear(&session->fields);
         nghttp2_session_del(session->engine);
+        buffer_charge(-(ptrdiff_t)session->unsent_head_bytes);
         session->role->free(session);
         return;
     }

@@ -13,6 +13,9 @@ enum {
     FRAME_HEADER_SIZE = 9
 };
 
+/* Windows are promises of memory, and together may take only a part of the thread's. */
+static _Thread_local size_t granted_on_this_thread;
+
 static struct h2_stream *stream_of(struct stream *stream)
 {
     return CONTAINER_OF(stream, struct h2_stream, stream);
@@ -62,6 +65,7 @@ static void free_if_unused(struct h2_stream *stream)
     drop_queue(stream);
     stop_withholding(stream);
     stream->session->granted -= stream->granted;
+    granted_on_this_thread -= stream->granted;
     head_free_clone(stream->trailers);
     timer_stop(&stream->timer);
     link_remove(&stream->link);
@@ -81,8 +85,17 @@ void h2_stream_reset(struct h2_stream *stream, uint32_t error_code)
     task_schedule(&stream->session->work);
 }
 
+void h2_stream_own(struct h2_stream *stream)
+{
+    stream->owned = true;
+    stream->session->owned_count++;
+    conn_set_idle(stream->session->conn, false);
+}
+
 void h2_stream_disown(struct h2_stream *stream)
 {
+    stream->session->owned_count--;
+    task_schedule(&stream->session->work);
     stream->owned = false;
     stream->stream.events = NULL;
     if (stream->in_engine) {
@@ -108,7 +121,7 @@ static size_t window_growth(const struct h2_stream *stream, size_t window)
 {
     const struct h2_session *session = stream->session;
 
-    if (buffer_allowance() < BUFFER_BULK)
+    if (buffer_allowance() < BUFFER_BULK || granted_on_this_thread >= buffer_budget() / 8)
         return 0;
     return size_min(size_minus(size_min(window * WINDOW_GROWTH, WINDOW_MAX), window),
                     size_minus(session->budget / 2, session->granted));
@@ -129,6 +142,7 @@ static void reopen_window(struct h2_stream *stream)
 
     stream->granted += (uint32_t)growth;
     stream->session->granted += growth;
+    granted_on_this_thread += growth;
     if (nghttp2_submit_window_update(engine, NGHTTP2_FLAG_NONE, stream->id, used + (int32_t)growth))
         h2_stream_reset(stream, NGHTTP2_INTERNAL_ERROR);
 }
@@ -243,6 +257,8 @@ int h2_write_data(nghttp2_session *engine, nghttp2_frame *frame, const uint8_t *
     session->queued -= size;
     h2_session_credit_progress(session);
     if (stream->stream.events == NULL) {
+        conn_set_idle(session->conn, false);
+        task_schedule(&session->work);
         if (stream->output_ended && buffer_size(&stream->queue) > 0)
             timer_start(&stream->timer, http_options.idle_timeout_ms);
     } else if (buffer_size(&stream->queue) == 0) {

@@ -17,9 +17,6 @@ enum {
     /* A reply this large is cheaper spliced, which needs HTTP/1.1. */
     BULKY_REPLY = 128 * 1024,
     MEMORY_MS = 1000,
-    /* However short things are, a sandbox may have this many requests in flight. */
-    FAIR_MINIMUM = 4,
-    FAIR_SHARES = 8,
     FIRST_PAUSE_MS = 10,
     LONGEST_PAUSE_MS = 100,
     MOVES_MAX = 3,
@@ -28,17 +25,6 @@ enum {
 METRIC(retries, "sandgate_retries_total", METRIC_COUNTER, "Requests that were sent a second time.");
 
 static void find_route(struct exchange *exchange);
-
-/* When connections or memory run short, the sandboxes that hold the most get no more. */
-static bool has_had_its_share(const struct exchange *exchange)
-{
-    size_t count = exchange->sandbox->exchange_count;
-
-    if (count <= FAIR_MINIMUM)
-        return false;
-    return buffer_memory_is_spent() || (count > exchange->proxy->exchange_count / FAIR_SHARES &&
-                                        (buffer_memory_is_short() || conn_supply_is_short()));
-}
 
 static enum carrier choose_automatically(struct exchange *exchange)
 {
@@ -142,7 +128,7 @@ static void follow_route(struct exchange *exchange, struct route_entry *entry)
         exchange_fail(exchange, dispatch->dial_failure, dispatch->dial_detail);
     } else if ((exchange->sandbox = sandbox_enter(entry, &exchange->sandbox_link)) == NULL) {
         exchange_fail(exchange, FAILURE_OVERLOADED, "out of memory");
-    } else if (has_had_its_share(exchange)) {
+    } else if (sandbox_has_had_its_share(exchange->sandbox)) {
         exchange_fail(exchange, FAILURE_OVERLOADED,
                       "this sandbox has too many requests in flight for what is left");
     } else {

@@ -44,7 +44,7 @@ struct dispatch {
     enum failure dial_failure;
     const char *dial_detail;
     uint32_t interim_size; /* of the 1xx heads so far */
-    uint8_t moves;
+    uint8_t interim_count, moves;
     bool body_is_dropped : 1;
     bool is_small : 1; /* and counted in the sandbox's awaiting_count */
     bool is_retry : 1;

@@ -8,7 +8,8 @@
 
 /* How long an upstream that has finished its reply may leave the rest of the request unread. */
 enum {
-    UNREAD_UPLOAD_MS = 2000
+    UNREAD_UPLOAD_MS = 2000,
+    INTERIM_HEADS_MAX = 100
 };
 
 static bool is_only_uploading(const struct exchange *exchange)
@@ -35,6 +36,15 @@ static void finish_or_go_on(struct exchange *exchange)
         exchange_finish(exchange, ENDED_WHOLE, NULL);
     else
         note_activity(exchange);
+}
+
+static void after_data(struct exchange *exchange, struct stream *sink, bool end)
+{
+    if (!end && sandbox_must_give_back(exchange->sandbox) && stream_room(sink) == 0)
+        exchange_fail(exchange, FAILURE_OVERLOADED,
+                      "this sandbox's stalled streams hold too much memory");
+    else
+        finish_or_go_on(exchange);
 }
 
 /* From the client. */
@@ -79,7 +89,7 @@ static void on_request_data(void *owner, struct piece piece, bool end)
         exchange->dispatch->bytes_received += piece_size(piece);
     if (keep_body(exchange, piece.bytes) && upstream_takes_body(exchange)) {
         stream_send_data(exchange->upstream, piece, end);
-        finish_or_go_on(exchange);
+        after_data(exchange, exchange->upstream, end);
     }
 }
 
@@ -169,7 +179,8 @@ static const char *check_reply(struct exchange *exchange, const struct head *rep
             return "its Sec-WebSocket-Accept is wrong";
     } else if (reply->status < 200) {
         dispatch->interim_size += (uint32_t)head_size(reply);
-        if (dispatch->interim_size > http_options.max_head_size)
+        if (dispatch->interim_size > http_options.max_head_size ||
+            ++dispatch->interim_count > INTERIM_HEADS_MAX)
             return "it has too many interim heads";
     } else if (is_extended_connect && reply->status < 300) {
         return "it does not open a WebSocket";
@@ -213,7 +224,7 @@ static void on_reply_data(void *owner, struct piece piece, bool end)
     journal_count_bytes(exchange->entry, TO_CLIENT, piece_size(piece));
     stream_send_data(exchange->client, piece, end);
     exchange->reply_ended = end;
-    finish_or_go_on(exchange);
+    after_data(exchange, exchange->client, end);
 }
 
 static void on_reply_trailers(void *owner, const struct head *trailers)

@@ -3,6 +3,14 @@
 #include "base/block.h"
 #include "proxy/exchange.h"
 
+enum {
+    /* However short things are, a sandbox may have this many requests in flight. */
+    FAIR_MINIMUM = 4,
+    LARGE_PARTS = 8,
+};
+
+static _Thread_local size_t busy_sandboxes, all_exchanges;
+
 static void on_superseded(struct route_pin *pin)
 {
     tenant_retire(&CONTAINER_OF(pin, struct sandbox, pin)->tenant);
@@ -51,13 +59,38 @@ struct sandbox *sandbox_enter(struct route_entry *entry, struct link *exchange_l
     sandbox->tenant.retired = false;
     tenant_hold(&sandbox->tenant);
     list_append(&sandbox->exchanges, exchange_link);
-    sandbox->exchange_count++;
+    busy_sandboxes += sandbox->exchange_count++ == 0;
+    all_exchanges++;
     return sandbox;
 }
 
 void sandbox_leave(struct sandbox *sandbox, struct link *exchange_link)
 {
     link_remove(exchange_link);
-    sandbox->exchange_count--;
+    busy_sandboxes -= --sandbox->exchange_count == 0;
+    all_exchanges--;
     tenant_release(&sandbox->tenant);
+}
+
+static bool is_above_average(const struct sandbox *sandbox)
+{
+    return sandbox->exchange_count > FAIR_MINIMUM &&
+           sandbox->exchange_count * busy_sandboxes >= all_exchanges;
+}
+
+static bool has_large_part(const struct sandbox *sandbox)
+{
+    return is_above_average(sandbox) && sandbox->exchange_count > all_exchanges / LARGE_PARTS;
+}
+
+bool sandbox_has_had_its_share(const struct sandbox *sandbox)
+{
+    if (buffer_memory_is_spent())
+        return is_above_average(sandbox);
+    return (buffer_memory_is_short() || conn_supply_is_short()) && has_large_part(sandbox);
+}
+
+bool sandbox_must_give_back(const struct sandbox *sandbox)
+{
+    return buffer_memory_is_spent() && sandbox != NULL && has_large_part(sandbox);
 }

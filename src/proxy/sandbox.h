@@ -20,4 +20,9 @@ struct sandbox {
 struct sandbox *sandbox_enter(struct route_entry *entry, struct link *exchange_link);
 void sandbox_leave(struct sandbox *sandbox, struct link *exchange_link);
 
+/* When connections or memory run short, the sandboxes that hold the most get no new requests. */
+bool sandbox_has_had_its_share(const struct sandbox *sandbox);
+/* When memory is spent, a sandbox that holds a large part of it loses streams that have stalled. */
+bool sandbox_must_give_back(const struct sandbox *sandbox);
+
 #endif
