@@ -22,6 +22,7 @@ include src/net/sources.am
 include src/http/sources.am
 include src/store/sources.am
 include src/routes/sources.am
+include src/fleet/sources.am
 include src/proxy/sources.am
 include src/admin/sources.am
 include src/profiles/sources.am
