@@ -30,6 +30,7 @@ include src/app/sources.am
 
 include tests/unit/base.am
 include tests/unit/store.am
+include tests/unit/fleet.am
 include tests/unit/wire.am
 include tests/unit/app.am
 include tests/blackbox/soak.am

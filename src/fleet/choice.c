@@ -3,6 +3,10 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "base/metric.h"
+
+METRIC(placements_refused, "sandgate_fleet_placements_refused_total", METRIC_COUNTER,
+       "Placements that no node could take.");
 
 /* How often a sample is topped up, when nodes in it will not do. */
 enum {
@@ -178,7 +182,7 @@ static void refuse(struct choice *choice)
         if (choice->objections[i] > 0)
             error_set(&why, "%s, %zu %s", why.text, choice->objections[i], objection_words[i]);
     }
-    choice->job->fleet->metrics.placements_refused++;
+    metric_add(&placements_refused, 0, 1);
     job_fail(choice->job, FLEET_NO_ROOM, "%s", why.text);
 }
 

@@ -1,7 +1,10 @@
 /* Committing a placement: turn its hold into a count, and then publish its route. In that order,
  * no route leads to a sandbox that is not counted. */
 #include "base/invariant.h"
+#include "base/metric.h"
 #include "fleet/sandbox_job.h"
+
+METRIC(commits, "sandgate_fleet_commits_total", METRIC_COUNTER, "Placements committed.");
 
 struct commit_job {
     struct sandbox_job base;
@@ -101,7 +104,7 @@ static void on_published(struct job *job, const struct store_reply *reply)
         sandbox_read(job);
         return;
     }
-    job->fleet->metrics.commits++;
+    metric_add(&commits, 0, 1);
     sandbox_finish_with_placement(sandbox_job(job));
 }
 

@@ -54,11 +54,6 @@ void fleet_configure(struct fleet *fleet, const struct fleet_options *options)
     fleet->options = *options;
 }
 
-const struct fleet_metrics *fleet_metrics(const struct fleet *fleet)
-{
-    return &fleet->metrics;
-}
-
 /* The hash has a random key, so this differs from one process to the next. */
 uint64_t fleet_random(void)
 {

@@ -5,7 +5,11 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/metric.h"
 #include "fleet/roster.h"
+
+METRIC(write_conflicts, "sandgate_fleet_write_conflicts_total", METRIC_COUNTER,
+       "Conditional writes that lost a race.");
 
 enum {
     JOBS_MAX = 10000,
@@ -78,7 +82,7 @@ static void on_reply(void *owner, const struct store_reply *reply)
         job_fail_store(job, reply);
         return;
     }
-    job->fleet->metrics.write_conflicts += reply->result == STORE_CONFLICT;
+    metric_add(&write_conflicts, 0, reply->result == STORE_CONFLICT);
     job->on_reply(job, reply);
 }
 

@@ -7,12 +7,10 @@
 #include "base/list.h"
 #include "base/table.h"
 #include "fleet/fleet.h"
-#include "fleet/metrics.h"
 
 struct fleet {
     struct store *store;
     struct fleet_options options;
-    struct fleet_metrics metrics;
     size_t job_count;
 
     /* Reports from before lost_at may have been followed by writes that the store has lost. */

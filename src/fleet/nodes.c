@@ -1,5 +1,11 @@
 /* Reports of nodes, and reading, listing and removing them. */
+#include "base/metric.h"
 #include "fleet/roster.h"
+
+METRIC(reports, "sandgate_fleet_reports_total", METRIC_COUNTER,
+       "Reports of nodes that were applied.");
+METRIC(reports_ignored, "sandgate_fleet_reports_ignored_total", METRIC_COUNTER,
+       "Reports of nodes that were repeated or overtaken.");
 
 static const struct slice summary_fields[] = { SLICE_INIT("node"), SLICE_INIT("counters") };
 
@@ -104,7 +110,7 @@ static void on_report_written(struct job *job, const struct store_reply *reply)
         read_for_report(job);
         return;
     }
-    job->fleet->metrics.reports++;
+    metric_add(&reports, 0, 1);
     enrol(job);
 }
 
@@ -117,7 +123,7 @@ static void apply_report(struct job *job, const struct store_reply *reply)
     if (!load(job, job->member, reply))
         return;
     if (self->ledger.has_node && ledger_is_past(&self->ledger, &reply->value, self->report, now)) {
-        job->fleet->metrics.reports_ignored++;
+        metric_add(&reports_ignored, 0, 1);
         self->report = NULL;
         enrol(job); /* This may be the retry of a report that got no further than the ledger. */
         return;

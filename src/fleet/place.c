@@ -3,8 +3,11 @@
 #include <stdio.h>
 
 #include "base/invariant.h"
+#include "base/metric.h"
 #include "fleet/choice.h"
 #include "fleet/sandbox_job.h"
+
+METRIC(placements, "sandgate_fleet_placements_total", METRIC_COUNTER, "Sandboxes given a node.");
 
 struct place_job {
     struct sandbox_job base;
@@ -51,7 +54,7 @@ static void on_confirmed(struct job *job, const struct store_reply *reply)
         sandbox_read(job);
         return;
     }
-    job->fleet->metrics.placements++;
+    metric_add(&placements, 0, 1);
     sandbox_finish_with_placement(sandbox_job(job));
 }
 

@@ -4,6 +4,11 @@
 
 #include "base/invariant.h"
 #include "base/log.h"
+#include "base/metric.h"
+
+METRIC(releases, "sandgate_fleet_releases_total", METRIC_COUNTER, "Placements released or paused.");
+METRIC(underflows_skipped, "sandgate_fleet_underflows_skipped_total", METRIC_COUNTER,
+       "Releases not subtracted, since a counter would have gone below zero.");
 
 struct slice placement_key(char space[PLACEMENT_KEY_SIZE], struct slice sandbox)
 {
@@ -268,7 +273,7 @@ static void clear_placement(struct job *job)
     struct store_change removal = { STORE_DELETE, self->placement_key };
 
     if (self->underflowed) {
-        job->fleet->metrics.underflows_skipped++;
+        metric_add(&underflows_skipped, 0, 1);
         log_warning_rarely("node %s: not subtracting sandbox %.*s (cpus=%" PRIu64
                            " memory_mib=%" PRIu64 "), since a counter would go below zero",
                            self->placement.node, SLICE_ARGS(job->id), self->placement.amount.cpus,
@@ -295,7 +300,7 @@ static void on_ended(struct job *job, const struct store_reply *reply)
         sandbox_read(job);
         return;
     }
-    job->fleet->metrics.releases += self->finishes_after_refund;
+    metric_add(&releases, 0, self->finishes_after_refund);
     sandbox_change_ledger(self, refund);
 }
 
