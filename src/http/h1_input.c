@@ -91,8 +91,8 @@ static bool take_fields(struct h1 *h1, struct slice *bytes)
     struct h1_message message;
 
     /* The empty line that old clients send after a body does not begin a request. */
-    if (is_head && is_server(h1) && slice_equals(*bytes, SLICE("\r\n"))) {
-        *bytes = slice_skip(*bytes, bytes->size);
+    if (is_head && is_server(h1) && slice_starts_with(*bytes, SLICE("\r\n"))) {
+        *bytes = slice_skip(*bytes, 2);
         h1->head_seen = 0;
         return true;
     }

@@ -79,8 +79,8 @@ static bool parse_request_line(struct parser *parser)
     static const char why[] = "the first line is not METHOD TARGET HTTP/1.1";
     struct head *head = parser->head;
 
-    /* Old clients send an empty line after a body. */
-    if (slice_starts_with(parser->rest, SLICE("\r")) && !expect_line_end(parser, why))
+    /* It may be the start of an empty line, which the caller skips. */
+    if (slice_equals(parser->rest, SLICE("\r")))
         return false;
     head->method = take(parser, span_token(parser->rest));
     if (!expect(parser, ' ', why))

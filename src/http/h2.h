@@ -14,6 +14,10 @@
 #include "net/loop.h"
 #include "net/timer.h"
 
+enum {
+    H2_FRAME_HEADER_SIZE = 9
+};
+
 /* The header block being received. An extended CONNECT's protocol is the head's upgrade. */
 struct h2_fields {
     struct head head;
@@ -23,6 +27,14 @@ struct h2_fields {
     bool oversized, path_oversized;
 };
 
+/* Where the input stands among its frames. */
+struct h2_screen {
+    uint32_t rest;            /* bytes before the next frame */
+    int32_t highest_reset_id; /* up to it, frames may have been under way when we reset */
+    uint8_t start[H2_FRAME_HEADER_SIZE + 4];
+    uint8_t seen;
+};
+
 struct h2_session {
     const struct h2_role *role;
     nghttp2_session *engine;
@@ -30,6 +42,7 @@ struct h2_session {
     struct task work;
     struct link streams;
     struct h2_fields fields;
+    struct h2_screen screen;
     size_t queued;   /* bytes that streams wait to send */
     size_t withheld; /* bytes received whose window has not been given back */
     size_t granted;  /* by how much streams' windows have grown */
@@ -81,6 +94,11 @@ struct h2_role {
     void (*free)(struct h2_session *session);
 };
 
+static inline bool h2_is_server(const struct h2_session *session)
+{
+    return session->role->accept_stream != NULL;
+}
+
 /* h2_session.c */
 
 /* Takes conn. On failure the session has ended, and frees itself. */
@@ -89,7 +107,7 @@ void h2_session_feed(struct h2_session *session, struct slice bytes);
 /* Harmless when repeated. Raises the streams' events, so call it only from the loop, or when no
  * stream has an owner. */
 void h2_session_end(struct h2_session *session, enum cut cut, const char *why);
-/* Sends a GOAWAY, and ends. */
+/* Sends a GOAWAY that says why, in under 200 bytes, and ends. */
 void h2_session_abandon(struct h2_session *session, uint32_t error_code, const char *why);
 /* Counts work that the peer caused for nothing; too much of it ends the session. */
 void h2_session_add_noise(struct h2_session *session, uint32_t amount);
@@ -100,6 +118,12 @@ static inline size_t h2_head_budget(const struct h2_session *session)
 {
     return buffer_memory_is_short() ? BUFFER_BULK : session->budget / 2;
 }
+
+/* h2_screen.c */
+
+/* How many of the bytes nghttp2 may have next; 0 for a protocol error. */
+size_t h2_screen(struct h2_session *session, struct slice bytes);
+void h2_screen_note_reset(struct h2_session *session, int32_t id);
 
 /* h2_fields.c */
 

@@ -1,6 +1,8 @@
 /* Runs nghttp2 on a connection: bytes in, frames to their streams, bytes out. */
 #include "config.h"
 
+#include <arpa/inet.h>
+
 #include "base/block.h"
 #include "base/clock.h"
 #include "base/invariant.h"
@@ -20,11 +22,6 @@ enum {
     FRAME_SIZE = 16 * 1024,
 };
 
-static bool is_server(const struct h2_session *session)
-{
-    return session->role->accept_stream != NULL;
-}
-
 void h2_session_add_noise(struct h2_session *session, uint32_t amount)
 {
     uint32_t second = (uint32_t)(clock_now() / 1000);
@@ -38,14 +35,6 @@ void h2_session_credit_progress(struct h2_session *session)
     session->noise = (uint32_t)size_minus(session->noise, NOISE_PER_PROGRESS);
 }
 
-static int on_begin_frame(nghttp2_session *engine, const nghttp2_frame_hd *header, void *argument)
-{
-    struct h2_session *session = argument;
-
-    h2_session_add_noise(session, 1);
-    return session->noise > NOISE_MAX || session->conn == NULL ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
-}
-
 static int on_begin_headers(nghttp2_session *engine, const nghttp2_frame *frame, void *argument)
 {
     struct h2_session *session = argument;
@@ -53,7 +42,7 @@ static int on_begin_headers(nghttp2_session *engine, const nghttp2_frame *frame,
     if (session->fields.open)
         h2_fields_clear(&session->fields);
     session->fields.open = true;
-    if (!is_server(session) || frame->headers.cat != NGHTTP2_HCAT_REQUEST)
+    if (!h2_is_server(session) || frame->headers.cat != NGHTTP2_HCAT_REQUEST)
         return 0;
     struct h2_stream *stream = session->role->accept_stream(session, frame->hd.stream_id);
 
@@ -95,6 +84,7 @@ static int on_invalid_frame(nghttp2_session *engine, const nghttp2_frame *frame,
     struct h2_session *session = argument;
 
     blame_peer(session, frame->hd.stream_id, nghttp2_strerror(error));
+    h2_screen_note_reset(session, frame->hd.stream_id);
     h2_fields_clear(&session->fields);
     return 0;
 }
@@ -160,7 +150,9 @@ static int on_frame_sent(nghttp2_session *engine, const nghttp2_frame *frame, vo
 {
     struct h2_session *session = argument;
 
-    if (frame->hd.type == NGHTTP2_HEADERS)
+    if (frame->hd.type == NGHTTP2_RST_STREAM)
+        h2_screen_note_reset(session, frame->hd.stream_id);
+    else if (frame->hd.type == NGHTTP2_HEADERS)
         h2_forget_unsent_head(session, &frame->headers);
     else if (frame->hd.type == NGHTTP2_GOAWAY && session->role->on_goaway_sent != NULL)
         session->role->on_goaway_sent(session);
@@ -213,8 +205,8 @@ static void end_with(struct h2_session *session, enum conn_ending ending, enum c
     task_schedule(&session->work);
     for (struct link *link; (link = list_first(&session->streams)) != NULL;) {
         struct h2_stream *stream = CONTAINER_OF(link, struct h2_stream, link);
-        bool stale =
-            cut == CUT_BROKEN && !is_server(session) && stream->id > 1 && !stream->has_final_head;
+        bool stale = cut == CUT_BROKEN && !h2_is_server(session) && stream->id > 1 &&
+                     !stream->has_final_head;
 
         h2_stream_finish(stream, stale ? CUT_STALE : cut, why);
     }
@@ -242,37 +234,49 @@ void h2_session_abandon(struct h2_session *session, uint32_t error_code, const c
     if (session->conn == NULL)
         return;
     /* By hand, since nghttp2 may not be used again after it has failed. */
-    uint32_t last_id = (uint32_t)nghttp2_session_get_last_proc_stream_id(session->engine);
-    const uint8_t goaway[] = {
-        [2] = 8,
-        NGHTTP2_GOAWAY,
-        [9] = (uint8_t)(last_id >> 24),
-        (uint8_t)(last_id >> 16),
-        (uint8_t)(last_id >> 8),
-        (uint8_t)last_id,
-        [16] = (uint8_t)error_code,
+    struct slice cause = slice_of(why);
+    const uint32_t numbers[] = {
+        htonl((uint32_t)nghttp2_session_get_last_proc_stream_id(session->engine)), htonl(error_code)
     };
+    const uint8_t header[H2_FRAME_HEADER_SIZE] = { [2] = (uint8_t)(sizeof numbers + cause.size),
+                                                   NGHTTP2_GOAWAY };
 
-    conn_write(session->conn, (struct slice){ (const char *)goaway, sizeof goaway });
-    end_with(session, is_server(session) ? CONN_FINISH : CONN_DROP,
+    conn_write(session->conn, (struct slice){ (const char *)header, sizeof header });
+    conn_write(session->conn, (struct slice){ (const char *)numbers, sizeof numbers });
+    conn_write(session->conn, cause);
+    end_with(session, h2_is_server(session) ? CONN_FINISH : CONN_DROP,
              error_code == NGHTTP2_NO_ERROR ? CUT_BROKEN : CUT_MALFORMED, why);
+}
+
+static bool is_flooding(const struct h2_session *session)
+{
+    return session->noise > NOISE_MAX ||
+           nghttp2_session_get_outbound_queue_size(session->engine) >
+               session->unsent_heads + UNSENT_FRAMES_MAX +
+                   UNSENT_FRAMES_PER_STREAM * http_options.h2_max_streams;
 }
 
 void h2_session_feed(struct h2_session *session, struct slice bytes)
 {
-    ssize_t outcome =
-        bytes.size == 0
-            ? 0
-            : nghttp2_session_mem_recv(session->engine, (const uint8_t *)bytes.data, bytes.size);
-    size_t unsent_max = session->unsent_heads + UNSENT_FRAMES_MAX +
-                        UNSENT_FRAMES_PER_STREAM * http_options.h2_max_streams;
+    ssize_t outcome = 0;
 
     task_schedule(&session->work);
+    while (bytes.size > 0 && outcome >= 0 && session->noise <= NOISE_MAX) {
+        size_t size = h2_screen(session, bytes);
+
+        outcome = size == 0 ? NGHTTP2_ERR_PROTO
+                            : nghttp2_session_mem_recv(session->engine, (const uint8_t *)bytes.data,
+                                                       size);
+        bytes = slice_skip(bytes, size);
+    }
     if (outcome == NGHTTP2_ERR_NOMEM)
         h2_session_end(session, CUT_EXHAUSTED, "out of memory");
     else if (outcome == NGHTTP2_ERR_BAD_CLIENT_MAGIC)
-        h2_session_abandon(session, NGHTTP2_PROTOCOL_ERROR, "the peer does not speak HTTP/2");
-    else if (outcome < 0 || nghttp2_session_get_outbound_queue_size(session->engine) > unsent_max)
+        h2_session_abandon(session, NGHTTP2_PROTOCOL_ERROR,
+                           "expected an HTTP/1 request or the HTTP/2 preface");
+    else if (outcome == NGHTTP2_ERR_PROTO)
+        h2_session_abandon(session, NGHTTP2_PROTOCOL_ERROR, "a frame broke the rules of HTTP/2");
+    else if (outcome < 0 || is_flooding(session))
         h2_session_abandon(session, NGHTTP2_ENHANCE_YOUR_CALM, "the peer sent a flood of frames");
 }
 
@@ -317,7 +321,7 @@ static void on_work(struct task *task)
         h2_session_end(session, CUT_EXHAUSTED, "out of memory");
     else if (!nghttp2_session_want_read(session->engine) &&
              !nghttp2_session_want_write(session->engine))
-        end_with(session, is_server(session) ? CONN_FINISH : CONN_DROP, CUT_MALFORMED,
+        end_with(session, h2_is_server(session) ? CONN_FINISH : CONN_DROP, CUT_MALFORMED,
                  "the connection broke the rules of HTTP/2");
 }
 
@@ -343,7 +347,6 @@ static void engine_free(void *block, void *unused)
 
 static void set_callbacks(nghttp2_session_callbacks *callbacks)
 {
-    nghttp2_session_callbacks_set_on_begin_frame_callback(callbacks, on_begin_frame);
     nghttp2_session_callbacks_set_on_begin_headers_callback(callbacks, on_begin_headers);
     nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
     nghttp2_session_callbacks_set_on_invalid_frame_recv_callback(callbacks, on_invalid_frame);
@@ -381,7 +384,7 @@ static bool start_engine(struct h2_session *session)
     if (nghttp2_session_callbacks_new(&callbacks) == 0 && nghttp2_option_new(&options) == 0) {
         set_callbacks(callbacks);
         set_options(options);
-        if ((is_server(session) ? nghttp2_session_server_new3 : nghttp2_session_client_new3)(
+        if ((h2_is_server(session) ? nghttp2_session_server_new3 : nghttp2_session_client_new3)(
                 &engine, callbacks, session, options, &memory) == 0)
             session->engine = engine;
     }
@@ -395,8 +398,9 @@ static bool send_settings(struct h2_session *session)
     const nghttp2_settings_entry settings[] = {
         { NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, (uint32_t)http_options.h2_max_streams },
         { NGHTTP2_SETTINGS_NO_RFC7540_PRIORITIES, 1 },
-        is_server(session) ? (nghttp2_settings_entry){ NGHTTP2_SETTINGS_ENABLE_CONNECT_PROTOCOL, 1 }
-                           : (nghttp2_settings_entry){ NGHTTP2_SETTINGS_ENABLE_PUSH, 0 },
+        h2_is_server(session)
+            ? (nghttp2_settings_entry){ NGHTTP2_SETTINGS_ENABLE_CONNECT_PROTOCOL, 1 }
+            : (nghttp2_settings_entry){ NGHTTP2_SETTINGS_ENABLE_PUSH, 0 },
     };
 
     return nghttp2_submit_settings(session->engine, NGHTTP2_FLAG_NONE, settings,
@@ -412,6 +416,7 @@ bool h2_session_start(struct h2_session *session, const struct h2_role *role, st
     session->role = role;
     session->conn = conn;
     session->work.run = on_work;
+    session->screen.rest = h2_is_server(session) ? NGHTTP2_CLIENT_MAGIC_LEN : 0;
     session->budget = size_min(http_options.h2_connection_memory, NGHTTP2_MAX_WINDOW_SIZE);
     h2_fields_clear(&session->fields);
     conn_set_handler(conn, &handler, session);

@@ -9,8 +9,7 @@
 
 enum {
     WINDOW_MAX = 2 * 1024 * 1024,
-    WINDOW_GROWTH = 4,
-    FRAME_HEADER_SIZE = 9
+    WINDOW_GROWTH = 4
 };
 
 /* Windows are promises of memory, and together may take only a part of the thread's. */
@@ -251,7 +250,7 @@ int h2_write_data(nghttp2_session *engine, nghttp2_frame *frame, const uint8_t *
     struct h2_session *session = argument;
     struct h2_stream *stream = source->ptr;
 
-    conn_write(session->conn, (struct slice){ (const char *)frame_header, FRAME_HEADER_SIZE });
+    conn_write(session->conn, (struct slice){ (const char *)frame_header, H2_FRAME_HEADER_SIZE });
     conn_write(session->conn, slice_first(buffer_view(&stream->queue), size));
     buffer_consume(&stream->queue, size);
     session->queued -= size;

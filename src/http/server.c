@@ -104,6 +104,18 @@ static void hand_over(struct newcomer *newcomer, bool http2, struct slice first)
     newcomer_free(newcomer);
 }
 
+/* RFC 9113 wants a GOAWAY for a garbled preface. A first line that has no HTTP in it may be one,
+ * unless it is a balancer's PROXY header, whose client is better served by a 400. */
+static bool is_meant_as_http2(struct slice first)
+{
+    struct slice line = slice_split(&first, '\n');
+
+    if (slice_starts_with(line, SLICE("PRI * HTTP/2.0")))
+        return true;
+    return line.size > 1 && first.size > 0 && memmem(line.data, line.size, "HTTP", 4) == NULL &&
+           !slice_starts_with(line, SLICE("PROXY "));
+}
+
 static bool read_first_bytes(struct newcomer *newcomer)
 {
     static const struct slice preface = SLICE_INIT("PRI * HTTP/2.0\r\n");
@@ -125,7 +137,7 @@ static bool read_first_bytes(struct newcomer *newcomer)
     if (newcomer->seen.failed)
         return false;
     if (bytes.size >= preface.size || !slice_starts_with(preface, bytes))
-        hand_over(newcomer, slice_starts_with(bytes, preface), bytes);
+        hand_over(newcomer, is_meant_as_http2(bytes), bytes);
     return true;
 }
 

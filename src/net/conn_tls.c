@@ -64,9 +64,10 @@ static void fail(struct conn *conn)
     unsigned long code = ERR_peek_error();
 
     if (conn->tls->error_text == NULL)
-        conn->tls->error_text = ERR_GET_REASON(code) == SSL_R_CERTIFICATE_VERIFY_FAILED
-                                    ? X509_verify_cert_error_string(verdict)
-                                    : ERR_reason_error_string(code);
+        conn->tls->error_text =
+            ERR_GET_REASON(code) == SSL_R_CERTIFICATE_VERIFY_FAILED && verdict != X509_V_OK
+                ? X509_verify_cert_error_string(verdict)
+                : ERR_reason_error_string(code);
     ERR_clear_error();
     /* The alert tells the peer why. */
     if (buffer_size(&conn->wire) > 0 && !conn->wire.failed && conn->error == 0)
