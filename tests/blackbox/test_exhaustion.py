@@ -65,12 +65,13 @@ class TestConnections:
                                                     client_kind):
         scene, hog = start_scene(**limit), start_sandbox()
         client, host = scene.gateway.client(client_kind), redis.route(hog).host
-        offers = [offer(client, hog, host) for _ in range(220)]
-        assert None in offers
+        admitted = list(iter(lambda: offer(client, hog, host), None))
+        assert len(admitted) > 16
+        assert not any(offer(client, hog, host) for _ in range(10))
         scene.assert_neighbour_served()
         other = redis.route(start_sandbox(handler=answer(b"newly dialled")))
         assert scene.gateway.client().get(other.host).body == b"newly dialled"
-        for request, exchange in filter(None, offers):
+        for request, exchange in admitted:
             exchange.respond(body=b"late")
             assert request.reply().body == b"late"
         assert offer(client, hog, host)
