@@ -32,6 +32,7 @@ include tests/unit/base.am
 include tests/unit/store.am
 include tests/unit/fleet.am
 include tests/unit/wire.am
+include tests/fuzz/fuzz.am
 include tests/unit/app.am
 include tests/blackbox/soak.am
 
