@@ -10,7 +10,7 @@
 
 struct http_client;
 
-/* Copied. What it points to must outlive the client. */
+/* Copied, with all that it points to. */
 struct http_client_options {
     struct dial_target server;
     /* HTTP/2 by prior knowledge, where requests share a connection. Otherwise HTTP/1.1. */
@@ -25,6 +25,7 @@ struct http_reply {
     const struct head *head; /* NULL when the call failed */
     struct slice body;
     const char *failure;
+    const struct dial_result *dial; /* if that is what failed */
 };
 
 typedef void http_done_fn(void *owner, const struct http_reply *reply);
