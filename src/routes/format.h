@@ -30,6 +30,9 @@ struct port_mapping {
     uint16_t port, dial_port;
 };
 
+/* Those of a route, in the order of their ports. */
+const struct port_mapping *route_mappings(const struct route *route, size_t *count);
+
 /* A route's fields, not yet checked. Zero it, and set what the record has: an empty slice stands
  * for a field that it lacks. */
 struct route_draft {
@@ -54,5 +57,6 @@ struct route *route_make(const struct route_draft *draft, struct error *error);
 
 /* "auto", "http1", "h2c" or "h2c-shared". */
 bool route_protocol_parse(struct slice name, enum route_protocol *protocol);
+const char *route_protocol_name(enum route_protocol protocol);
 
 #endif

@@ -47,6 +47,17 @@ bool route_protocol_parse(struct slice name, enum route_protocol *protocol)
     return false;
 }
 
+const char *route_protocol_name(enum route_protocol protocol)
+{
+    return protocol_names[protocol];
+}
+
+const struct port_mapping *route_mappings(const struct route *route, size_t *count)
+{
+    *count = route->port_count;
+    return (const struct port_mapping *)route->numbers;
+}
+
 static const uint16_t *public_ports(const struct route *route)
 {
     return route->numbers + 2 * (size_t)route->port_count;
