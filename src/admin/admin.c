@@ -2,78 +2,160 @@
 
 #include <stdlib.h>
 
+#include "admin/explain.h"
+#include "admin/metrics.h"
+#include "admin/request.h"
+#include "admin/routes.h"
+#include "proxy/failure.h"
+
+enum {
+    /* For the bodies and replies of all calls together. */
+    BUFFER_BUDGET = 256 * 1024 * 1024,
+};
+
 struct admin {
     struct lookup_thread *lookups;
+    struct route_table routes;
+    struct callers *callers;
+    const struct proxy_options *proxy;
+    struct link mounts;
+    struct calls calls;
     bool draining;
 };
 
-static void answer(struct stream *stream, const struct head *request, unsigned status,
-                   const char *text)
+static void reply_plainly(struct call *call, unsigned status, const char *text)
 {
-    struct slice body = slice_of(text);
-    struct head reply = { .status = status,
-                          .reason = status_reason(status),
-                          .content_length = (int64_t)body.size };
-    bool head_only = slice_equals(request->method, SLICE("HEAD"));
+    call_reply_text(call, status, "text/plain; charset=utf-8", slice_of(text));
+}
 
-    head_add_known(&reply, FIELD_CONTENT_TYPE, SLICE("text/plain; charset=utf-8"));
-    head_add(&reply, SLICE("Cache-Control"), SLICE("no-store"));
-    stream_send_head(stream, &reply, head_only);
-    if (!head_only)
-        stream_send_data(stream, (struct piece){ body }, true);
-    stream_close(stream);
-    head_release(&reply);
+static void get_health(struct call *call)
+{
+    reply_plainly(call, 200, "alive\n");
 }
 
 /* An outage of the store leaves us ready, or the load balancer would drop every replica at once. */
-static const char *why_unready(struct admin *admin)
+static void get_readiness(struct call *call)
 {
+    const struct admin *admin = call->context;
+
     if (admin->draining)
-        return "draining\n";
-    return lookup_thread_health(admin->lookups).ever_reached
-               ? NULL
-               : "the store has not been reached yet\n";
+        reply_plainly(call, 503, "draining\n");
+    else if (!lookup_thread_health(admin->lookups).ever_reached)
+        reply_plainly(call, 503, "the store has not been reached yet\n");
+    else
+        reply_plainly(call, 200, "ready\n");
+}
+
+static const struct admin_endpoint probe_endpoints[] = {
+    { "GET", "/healthz", get_health, ENDPOINT_PUBLIC },
+    { "GET", "/readyz", get_readiness, ENDPOINT_PUBLIC },
+    { 0 },
+};
+
+static void serve(struct admin *admin, struct stream *stream, const struct head *head, bool end,
+                  struct callers *callers)
+{
+    struct call_state *state = call_open(&admin->calls, stream, head);
+
+    if (state != NULL)
+        request_dispatch(state, head, end, &admin->mounts, callers);
 }
 
 static void on_request(void *owner, struct stream *stream, const struct http_peer *peer,
                        const struct head *head, bool end)
 {
-    struct slice target = head->target, path = slice_split(&target, '?');
+    serve(owner, stream, head, end, ((struct admin *)owner)->callers);
+}
 
-    if (slice_equals(path, SLICE("/healthz"))) {
-        answer(stream, head, 200, "alive\n");
-    } else if (slice_equals(path, SLICE("/readyz"))) {
-        const char *why = why_unready(owner);
-
-        answer(stream, head, why == NULL ? 200 : 503, why == NULL ? "ready\n" : why);
-    } else {
-        answer(stream, head, 404, "this port serves /healthz and /readyz\n");
-    }
+static void on_probe(void *owner, struct stream *stream, const struct http_peer *peer,
+                     const struct head *head, bool end)
+{
+    serve(owner, stream, head, end, NULL);
 }
 
 static void on_refusal(void *owner, struct stream *stream, const struct http_peer *peer,
                        const struct head *head, unsigned status, const char *why)
 {
-    answer(stream, head, status, why);
+    struct call_state *state = call_open(&((struct admin *)owner)->calls, stream, head);
+
+    if (state != NULL)
+        call_refuse(&state->call, status, failure_info(failure_of_refusal(status))->reason,
+                    slice_of(why));
 }
 
 const struct http_service admin_service = { on_request, on_refusal };
+const struct http_service probe_service = { on_probe, on_refusal };
 
-struct admin *admin_new(struct lookup_thread *lookups)
+bool admin_mount(struct admin *admin, const struct admin_endpoint *table, void *context)
 {
-    struct admin *admin = malloc(sizeof *admin);
+    struct mount *mount = malloc(sizeof *mount);
 
-    if (admin != NULL)
-        *admin = (struct admin){ .lookups = lookups };
+    if (mount == NULL)
+        return false;
+    *mount = (struct mount){ .table = table, .context = context };
+    list_append(&admin->mounts, &mount->link);
+    return true;
+}
+
+struct admin *admin_new(const struct admin_options *options, struct error *error)
+{
+    struct admin *admin = calloc(1, sizeof *admin);
+
+    if (admin == NULL || !admin_mount(admin, probe_endpoints, admin) ||
+        !admin_mount(admin, metrics_endpoints, NULL) ||
+        !admin_mount(admin, route_endpoints, &admin->routes) ||
+        !admin_mount(admin, explain_endpoints, admin)) {
+        error_set(error, "out of memory");
+        admin_free(admin);
+        return NULL;
+    }
+    buffer_set_budget(BUFFER_BUDGET);
+    admin->lookups = options->lookups;
+    admin->routes = (struct route_table){ store_open(options->store, NULL, error), options->format,
+                                          options->store->max_value_size, !options->owns_table };
+    if (admin->routes.store == NULL) {
+        admin_free(admin);
+        return NULL;
+    }
     return admin;
 }
 
 void admin_free(struct admin *admin)
 {
+    if (admin == NULL)
+        return;
+    store_close(admin->routes.store);
+    LIST_EACH (link, &admin->calls.list) {
+        struct call *call = &CONTAINER_OF(link, struct call_state, link)->call;
+
+        if (call->on_shutdown != NULL)
+            call->on_shutdown(call);
+        else
+            call_fail_memory(call);
+    }
+    LIST_EACH (link, &admin->mounts)
+        free(CONTAINER_OF(link, struct mount, link));
     free(admin);
+}
+
+void admin_configure(struct admin *admin, struct callers *callers,
+                     const struct proxy_options *proxy)
+{
+    admin->callers = callers;
+    admin->proxy = proxy;
 }
 
 void admin_announce_drain(struct admin *admin)
 {
     admin->draining = true;
+}
+
+struct route_table *admin_route_table(struct admin *admin)
+{
+    return &admin->routes;
+}
+
+const struct proxy_options *admin_proxy_options(const struct admin *admin)
+{
+    return admin->proxy;
 }

@@ -2,20 +2,36 @@
 #ifndef SANDGATE_ADMIN_ADMIN_H
 #define SANDGATE_ADMIN_ADMIN_H
 
+#include "admin/endpoint.h"
+#include "admin/route_table.h"
 #include "http/server.h"
+#include "proxy/options.h"
 #include "routes/lookup.h"
 
-struct admin;
+/* The owner of both is the admin. The second has only the public endpoints. */
+extern const struct http_service admin_service, probe_service;
 
-/* Its owner is the admin. */
-extern const struct http_service admin_service;
+/* What it points to must outlive the admin. */
+struct admin_options {
+    struct lookup_thread *lookups;
+    const struct store_options *store;
+    const struct route_format *format;
+    bool owns_table; /* otherwise a platform does, and we only read it */
+};
 
-/* Borrows the lookup thread. NULL when memory has run out. */
-struct admin *admin_new(struct lookup_thread *lookups);
-/* Free its HTTP servers first. Accepts NULL. */
+/* Configure it before it serves. NULL on failure. */
+struct admin *admin_new(const struct admin_options *options, struct error *error);
+/* Free its HTTP servers first. Unfinished store calls end now. Accepts NULL. */
 void admin_free(struct admin *admin);
 
+/* Borrows both until the next call. */
+void admin_configure(struct admin *admin, struct callers *callers,
+                     const struct proxy_options *proxy);
 /* /readyz fails from now on. */
 void admin_announce_drain(struct admin *admin);
+
+struct route_table *admin_route_table(struct admin *admin);
+/* Valid until the caller returns to the loop. */
+const struct proxy_options *admin_proxy_options(const struct admin *admin);
 
 #endif

@@ -37,9 +37,11 @@ enum call_error {
 struct call {
     void *context;               /* as given to admin_mount() */
     const struct caller *caller; /* NULL at a public endpoint */
-    struct slice id;             /* the path's {id}: a valid sandbox ID, followed by NUL */
+    struct slice id;             /* the path's {id} or {name}: valid, and followed by NUL */
     json_t *body;                /* an object, which the handler may change; NULL without one */
     void *state;                 /* for the handler */
+    /* Set by a handler that waits for anything but the store: stop waiting, and answer now. */
+    void (*on_shutdown)(struct call *call);
 };
 
 /* A parameter of the query, decoded and followed by NUL; empty only if it is absent. */

@@ -23,6 +23,9 @@ bool caller_owns(const struct caller *caller, const char *owner);
 /* A name is never within a caller's networks, since it may resolve elsewhere tomorrow. */
 bool caller_may_route_to(const struct caller *caller, const char *address);
 
+/* Can it be sent in a header as it is? */
+bool token_is_valid(struct slice token);
+
 struct callers;
 
 /* NULL when memory has run out. */

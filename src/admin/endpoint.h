@@ -14,7 +14,7 @@ enum endpoint_trait {
 /* A table ends with a zeroed row. */
 struct admin_endpoint {
     const char *method; /* GET answers HEAD too */
-    const char *path;   /* one segment may be {id} */
+    const char *path;   /* one segment may be {id}, a sandbox ID, or {name}, which is freer */
     void (*handle)(struct call *call);
     unsigned traits;
     const char *parameters; /* the names allowed in the query, with commas between them */

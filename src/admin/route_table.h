@@ -19,6 +19,19 @@ struct route_record {
     uint64_t ttl_ms; /* 0 for ever */
 };
 
+#define SANDBOX_ID_RULE "expected 1 to 128 letters, digits and hyphens"
+
+/* Copies an ID in lower case, as a host name would give it. False if it is not valid. */
+bool sandbox_id_fold(struct slice id, char *folded);
+
+/* What a read of a route's key found. The caller owns *route, which is NULL for anything but
+ * RECORD_ROUTE. The store's result must not be STORE_UNAVAILABLE. */
+enum record_result route_table_decode(const struct route_table *table,
+                                      const struct store_reply *reply, struct route **route,
+                                      struct error *error);
+bool route_table_read(const struct route_table *table, struct slice key, store_done_fn *done,
+                      void *owner);
+
 /* Each returns false once it has answered the call with the reason. */
 
 bool route_table_key(const struct route_table *table, struct call *call, struct slice id,

@@ -8,9 +8,10 @@
 
 enum cli_kind {
     CLI_TEXT,
-    CLI_NUMBER,  /* a whole one */
-    CLI_SWITCH,  /* true, with no value */
-    CLI_SECONDS, /* given as a duration */
+    CLI_NUMBER,      /* a whole one */
+    CLI_SWITCH,      /* true, with no value */
+    CLI_SECONDS,     /* given as a duration */
+    CLI_WHOLE_TEXTS, /* may be repeated */
     /* These may be repeated, or have commas between their values. */
     CLI_TEXTS,
     CLI_NUMBERS,
@@ -33,7 +34,8 @@ struct cli {
     struct error error; /* why it failed */
 
     struct http_client *client;
-    const char *token;
+    char server[HOST_NAME_SIZE + 8];
+    char *token; /* NULL when none was found */
 };
 
 /* So does a table of these. */
@@ -78,8 +80,12 @@ bool cli_print_table(struct cli *cli, const struct cli_column *columns, json_t *
 __attribute__((format(printf, 3, 4))) bool cli_print_outcome(struct cli *cli, json_t *value,
                                                              const char *format, ...);
 
-/* Prints a whole listing, as cli_each() finds it, as a table. */
+/* Prints a whole listing as a table, in the order of its first column, which is unique. */
 bool cli_list(struct cli *cli, const struct cli_request *request, const char *field,
               const struct cli_column *columns);
+/* The same as one JSON object a line. The file, unless it is NULL or "-", is not touched until the
+ * listing is complete. */
+bool cli_export(struct cli *cli, const struct cli_request *request, const char *field,
+                const char *path);
 
 #endif

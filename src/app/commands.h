@@ -2,7 +2,7 @@
 #ifndef SANDGATE_APP_COMMANDS_H
 #define SANDGATE_APP_COMMANDS_H
 
-#include "app/settings.h"
+#include "app/cli.h"
 
 typedef bool command_fn(const struct invocation *invocation, const struct settings *settings,
                         struct error *error);
@@ -11,5 +11,9 @@ typedef bool command_fn(const struct invocation *invocation, const struct settin
 command_fn command_serve;
 /* Shows the settings, loads their files, and asks Redis whether it sends change notices. */
 command_fn command_check;
+
+/* Those that call the admin API of a running gateway. */
+extern const struct cli_command route_commands[], explain_commands[];
+bool command_import_routes(struct cli *cli);
 
 #endif

@@ -38,7 +38,7 @@ bool front_listen(struct front *front, const struct port *port, size_t index, si
         *door = (struct door){ .front = front, .port = port };
         list_append(&front->doors, &door->link);
         door->listener = listener_start(port->sockets[i % port->socket_count],
-                                        port->role == PORT_ADMIN, on_accept, door);
+                                        !port_is_for_workers(port), on_accept, door);
         if (door->listener == NULL)
             return false;
     }

@@ -1,5 +1,6 @@
 #include "app/gateway.h"
 
+#include "app/admin_tokens.h"
 #include "app/banner.h"
 #include "app/machine.h"
 #include "app/user.h"
@@ -19,7 +20,8 @@ enum {
 static const char *const results[] = { "failed", "applied" };
 
 METRIC(reloads, "sandgate_reloads_total", METRIC_COUNTER,
-       "Reloads, after SIGHUP or a change of the TLS files.", METRIC_LABEL("result", results));
+       "Reloads, after SIGHUP or a change of the TLS or token files.",
+       METRIC_LABEL("result", results));
 METRIC(certificate_expiry, "sandgate_certificate_expiry_timestamp_seconds", METRIC_GAUGE,
        "When the first of the served certificates expires; 0 without any.");
 
@@ -53,6 +55,20 @@ static void configure_process(const struct gateway *gateway)
                     affordable_connections(gateway));
 }
 
+/* Sandboxes are served even if the admin API cannot be. */
+static void add_generated_token(const struct snapshot *snapshot, bool announce)
+{
+    char path[PATH_MAX];
+    struct error error;
+
+    if (snapshot->settings->admin.count == 0 || admin_tokens_are_given(snapshot->settings))
+        return;
+    if (!admin_tokens_add_generated(snapshot->callers, path, &error))
+        log_warning("the admin API refuses every call until admin-token is set: %s", error.text);
+    else if (announce)
+        log_info("the admin token is in %s", path);
+}
+
 static bool replace_snapshot(struct gateway *gateway, const struct settings *settings,
                              struct error *error)
 {
@@ -64,11 +80,14 @@ static bool replace_snapshot(struct gateway *gateway, const struct settings *set
         snapshot_free(fresh);
         return false;
     }
+    add_generated_token(fresh, old == NULL && !settings->dev);
     gateway->snapshot = fresh;
     gateway->files_tried = files;
     configure_process(gateway);
     if (gateway->workers != NULL)
         workers_configure(gateway->workers, fresh);
+    if (gateway->admin != NULL)
+        admin_configure(gateway->admin, fresh->callers, &fresh->proxy);
     snapshot_free(old);
     return true;
 }
@@ -87,9 +106,10 @@ static void check_files(struct timer *timer)
         metric_add(&reloads, applied, 1);
         gateway->files_tried = files;
         if (applied)
-            log_info("loaded the changed TLS files");
+            log_info("loaded the changed TLS or token files");
         else
-            log_error("the TLS files have changed, but the old ones stay in force: %s", error.text);
+            log_error("TLS or token files have changed, but the old ones stay in force: %s",
+                      error.text);
     }
     gateway->files_seen = files;
     timer_start(timer, FILE_CHECK_MS);
@@ -112,6 +132,21 @@ void gateway_reload(struct gateway *gateway)
     log_info("reloaded the settings and certificates");
 }
 
+static bool open_admin(struct gateway *gateway, struct error *error)
+{
+    const struct routing *routing = &gateway->routing;
+    struct admin_options options = { routing->lookups, &routing->store, &routing->format,
+                                     gateway->started->profile->owns_table };
+
+    gateway->admin = admin_new(&options, error);
+    if (gateway->admin == NULL)
+        return false;
+    admin_configure(gateway->admin, gateway->snapshot->callers, &gateway->snapshot->proxy);
+    return (front_open(&gateway->admin_front, &admin_service, gateway->admin) &&
+            front_open(&gateway->probe_front, &probe_service, gateway->admin)) ||
+           error_set(error, "out of memory");
+}
+
 bool gateway_open(struct gateway *gateway, struct error *error)
 {
     const struct settings *settings = gateway->started;
@@ -126,12 +161,8 @@ bool gateway_open(struct gateway *gateway, struct error *error)
         return false;
     gateway->workers =
         workers_start(gateway->worker_count, gateway->snapshot, gateway->routing.lookups, error);
-    if (gateway->workers == NULL)
+    if (gateway->workers == NULL || !open_admin(gateway, error))
         return false;
-    gateway->admin = admin_new(gateway->routing.lookups);
-    if (gateway->admin == NULL ||
-        !front_open(&gateway->admin_front, &admin_service, gateway->admin))
-        return error_set(error, "out of memory");
     gateway->file_check.fire = check_files;
     timer_start(&gateway->file_check, FILE_CHECK_MS);
     return true;
@@ -139,9 +170,10 @@ bool gateway_open(struct gateway *gateway, struct error *error)
 
 static void log_start(const struct gateway *gateway)
 {
-    static const char *const purposes[] = {
-        [PORT_CLEARTEXT] = "HTTP", [PORT_TLS] = "HTTPS", [PORT_ADMIN] = "admin"
-    };
+    static const char *const purposes[] = { [PORT_CLEARTEXT] = "HTTP",
+                                            [PORT_TLS] = "HTTPS",
+                                            [PORT_ADMIN] = "admin",
+                                            [PORT_PROBES] = "probes" };
 
     log_info("started: workers %zu, max-connections %zu, profile %s, routes in %s",
              gateway->worker_count, connection_limit(gateway), gateway->started->profile->name,
@@ -164,6 +196,8 @@ bool gateway_listen(struct gateway *gateway, struct error *error)
 
         if (port->role == PORT_ADMIN)
             ok &= front_listen(&gateway->admin_front, port, 0, 1);
+        else if (port->role == PORT_PROBES)
+            ok &= front_listen(&gateway->probe_front, port, 0, 1);
     }
     if (!ok)
         return error_set(error, "cannot accept connections: out of memory");
@@ -180,6 +214,7 @@ void gateway_retire(struct gateway *gateway)
     if (gateway->workers != NULL)
         workers_retire(gateway->workers);
     front_close(&gateway->admin_front);
+    front_close(&gateway->probe_front);
     admin_free(gateway->admin);
     gateway->admin = NULL;
     routing_close(&gateway->routing);

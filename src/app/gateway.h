@@ -20,7 +20,7 @@ struct gateway {
     struct workers *workers;
     size_t worker_count, descriptor_limit;
     struct admin *admin;
-    struct front admin_front;
+    struct front admin_front, probe_front;
 
     struct timer file_check;
     uint64_t files_tried, files_seen; /* see snapshot_files_version() */

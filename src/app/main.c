@@ -2,16 +2,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "app/cli_commands.h"
 #include "app/commands.h"
 #include "app/help.h"
 #include "app/spelling.h"
 #include "base/invariant.h"
 #include "config.h"
 #include "net/loop.h"
-
-enum {
-    EXIT_USAGE = 2
-};
 
 static const struct command {
     const char *name;
@@ -31,7 +28,9 @@ static void print_usage(FILE *to)
           "       sandgate --help | --version\n\n",
           to);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
-        fprintf(to, "  %-8s%s\n", commands[i].name, commands[i].summary);
+        fprintf(to, "  %-14s%s\n", commands[i].name, commands[i].summary);
+    fputs("\nThese call a running gateway, and each has a --help of its own:\n\n", to);
+    cli_print_commands(to, SLICE(""));
 }
 
 static bool has_word(char *const *words, const char *word)
@@ -78,24 +77,31 @@ int main(int count, char **arguments, char **environment)
         return EXIT_USAGE;
     }
     const char *first = arguments[1];
+    struct slice word = slice_of(first), cli_word = cli_nearest_word(word);
+    bool wants_help = has_word(arguments, "--help") || has_word(arguments, "-h");
 
+    signal(SIGPIPE, SIG_IGN);
+    if (slice_equals(word, cli_word))
+        return cli_main(arguments, environment, wants_help);
     if (strcmp(first, "--version") == 0) {
         puts(PACKAGE_STRING);
     } else if (strcmp(first, "--help=markdown") == 0) {
         help_print_reference();
-    } else if (strcmp(first, "help") == 0 || has_word(arguments, "--help") ||
-               has_word(arguments, "-h")) {
+    } else if (strcmp(first, "help") == 0 || wants_help) {
         print_usage(stdout);
         help_print_settings();
     } else {
-        const struct command *command = nearest_command(slice_of(first));
+        const struct command *command = nearest_command(word);
+        struct slice meant = slice_of(command->name);
 
+        if (spelling_distance(word, cli_word) < spelling_distance(word, meant))
+            meant = cli_word;
         if (strcmp(first, command->name) != 0) {
-            fprintf(stderr, "sandgate: \"%.*s\" is not a command; did you mean `sandgate %s`?\n",
-                    (int)strcspn(first, "="), first, first[0] == '-' ? "serve" : command->name);
+            fprintf(stderr, "sandgate: \"%.*s\" is not a command; did you mean `sandgate %.*s`?\n",
+                    (int)strcspn(first, "="), first,
+                    SLICE_ARGS(first[0] == '-' ? SLICE("serve") : meant));
             return EXIT_USAGE;
         }
-        signal(SIGPIPE, SIG_IGN);
         return run(command,
                    &(struct invocation){ arguments, arguments + 2, environment, command->dev });
     }

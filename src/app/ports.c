@@ -16,9 +16,10 @@
 #include "net/listener.h"
 #include "net/socket.h"
 
-static const char *const flag_for_role[] = {
-    [PORT_CLEARTEXT] = "--listen", [PORT_TLS] = "--listen-tls", [PORT_ADMIN] = "--admin"
-};
+static const char *const flag_for_role[] = { [PORT_CLEARTEXT] = "--listen",
+                                             [PORT_TLS] = "--listen-tls",
+                                             [PORT_ADMIN] = "--admin",
+                                             [PORT_PROBES] = "--probes" };
 
 static struct port *find_port(const struct link *ports, const struct address *address)
 {
@@ -152,7 +153,7 @@ static bool settle_unclaimed(struct link *ports, struct error *error)
         if (port->borrowed)
             return error_set(error,
                              "the service manager passed a socket on %s: name that address "
-                             "in listen, listen-tls or admin",
+                             "in listen, listen-tls, admin or probes",
                              text);
         log_info("no longer listening on %s", text);
         close_port(port);
@@ -172,6 +173,7 @@ bool ports_open(struct link *ports, const struct settings *settings, size_t work
         { settings->listen.items, settings->listen.count, PORT_CLEARTEXT, workers },
         { settings->listen_tls.items, settings->listen_tls.count, PORT_TLS, workers },
         { &settings->admin, 1, PORT_ADMIN, 1 },
+        { &settings->probes, 1, PORT_PROBES, 1 },
     };
 
     for (size_t i = 0; i < COUNT_OF(wanted); i++) {
@@ -192,7 +194,7 @@ bool ports_open(struct link *ports, const struct settings *settings, size_t work
 
 static bool ends_with_us(const struct port *port)
 {
-    return port->role != PORT_ADMIN && !port->borrowed;
+    return port_is_for_workers(port) && !port->borrowed;
 }
 
 /* A dropped SYN is sent again a second later, and is then refused, or reaches our replacement.
@@ -235,7 +237,7 @@ void ports_close(struct link *ports, bool admin_too)
     LIST_EACH (link, ports) {
         struct port *port = CONTAINER_OF(link, struct port, link);
 
-        if (admin_too || port->role != PORT_ADMIN)
+        if (admin_too || port_is_for_workers(port))
             close_port(port);
     }
 }

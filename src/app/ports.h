@@ -9,7 +9,8 @@ enum port_role {
     PORT_UNCLAIMED, /* inherited, and not matched with a setting yet */
     PORT_CLEARTEXT,
     PORT_TLS,
-    PORT_ADMIN
+    PORT_ADMIN,
+    PORT_PROBES
 };
 
 /* All the sockets on one address. */
@@ -23,6 +24,12 @@ struct port {
     int *sockets;
 };
 
+/* The main thread serves the others. */
+static inline bool port_is_for_workers(const struct port *port)
+{
+    return port->role != PORT_ADMIN && port->role != PORT_PROBES;
+}
+
 /* Takes a listening socket that the process was started with. */
 bool ports_inherit(struct link *ports, int fd, bool borrowed, struct error *error);
 /* Gives each configured address its inherited sockets, or else binds one for each worker. */
@@ -31,7 +38,7 @@ bool ports_open(struct link *ports, const struct settings *settings, size_t work
 
 /* Closing a socket resets the connections in its queue. So these two come first: one lets no new
  * client begin to connect, and the other says when those who had begun have all been accepted.
- * Both pass over the admin port, and borrowed ones. */
+ * Both pass over the main thread's ports, and borrowed ones. */
 void ports_seal(const struct link *ports);
 bool ports_are_vacant(const struct link *ports);
 

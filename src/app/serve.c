@@ -80,7 +80,9 @@ static void drain(struct life *life)
     workers_drain(gateway->workers);
     if (life->handed_over) {
         front_stop_listening(&gateway->admin_front);
+        front_stop_listening(&gateway->probe_front);
         http_server_drain(gateway->admin_front.server);
+        http_server_drain(gateway->probe_front.server);
     }
     ports_close(&gateway->ports, life->handed_over);
     log_info("no longer accepting; open connections: %zu",
@@ -92,7 +94,8 @@ static bool is_drained(struct life *life)
 {
     return workers_connection_count(life->gateway.workers) == 0 &&
            (!life->handed_over ||
-            http_server_connection_count(life->gateway.admin_front.server) == 0);
+            (http_server_connection_count(life->gateway.admin_front.server) == 0 &&
+             http_server_connection_count(life->gateway.probe_front.server) == 0));
 }
 
 static void on_step(struct timer *timer)

@@ -32,7 +32,9 @@ struct settings {
     struct link assignments; /* the text that all this came from */
 
     struct values listen, listen_tls; /* struct endpoint */
-    struct endpoint admin;
+    struct endpoint admin, probes;
+    const char *admin_token, *admin_token_file;
+    struct http_origin admin_url;
     struct values tls_cert, tls_key, tls_ticket_secret; /* const char * */
     uint64_t tls_ticket_rotation_ms;
 

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "app/admin_tokens.h"
 #include "app/sources.h"
 #include "base/hash.h"
 #include "base/sink.h"
@@ -112,7 +113,8 @@ struct snapshot *snapshot_new(const struct settings *settings, struct error *err
     }
     snapshot->settings = settings;
     if (!load_server_tls(snapshot, error) || !load_ticket_secrets(snapshot, error) ||
-        !load_proxy_options(snapshot, error)) {
+        !load_proxy_options(snapshot, error) ||
+        (snapshot->callers = admin_tokens_load(settings, error)) == NULL) {
         snapshot_free(snapshot);
         return NULL;
     }
@@ -126,6 +128,7 @@ void snapshot_free(struct snapshot *snapshot)
     tls_context_release(snapshot->server_tls);
     tls_context_release(snapshot->proxy.upstream_tls);
     sink_close(snapshot->proxy.access_log);
+    callers_release(snapshot->callers);
     free(snapshot);
 }
 

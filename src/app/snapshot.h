@@ -3,6 +3,7 @@
 #ifndef SANDGATE_APP_SNAPSHOT_H
 #define SANDGATE_APP_SNAPSHOT_H
 
+#include "admin/callers.h"
 #include "app/settings.h"
 #include "net/tickets.h"
 
@@ -12,6 +13,7 @@ struct snapshot {
     int64_t first_expiry;            /* of those certificates, in Unix seconds */
     struct ticket_options tickets;
     struct proxy_options proxy;
+    struct callers *callers; /* for the main thread only */
 };
 
 /* NULL on failure. */

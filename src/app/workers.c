@@ -176,7 +176,7 @@ static void start_listening(struct worker_parts *parts, void *argument)
     LIST_EACH (link, listening->ports) {
         const struct port *port = CONTAINER_OF(link, struct port, link);
 
-        if (port->role != PORT_ADMIN)
+        if (port_is_for_workers(port))
             listening->ok &= front_listen(&parts->front, port, listening->index, listening->count);
     }
     listening->index++;

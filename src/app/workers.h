@@ -29,7 +29,7 @@ void workers_visit(struct workers *workers,
 
 /* The old snapshot is not used again. */
 void workers_configure(struct workers *workers, const struct snapshot *snapshot);
-/* On all but the admin port. False when memory has run out. */
+/* On the ports that are for workers. False when memory has run out. */
 bool workers_listen(struct workers *workers, const struct link *ports);
 /* Stops listening, and asks clients to finish and go elsewhere. */
 void workers_drain(struct workers *workers);

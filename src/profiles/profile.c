@@ -7,7 +7,9 @@ static struct route_format native_format(const struct profile_options *options)
     return native_route_format;
 }
 
-const struct profile native_profile = { .name = "native", .route_format = native_format };
+const struct profile native_profile = { .name = "native",
+                                        .owns_table = true,
+                                        .route_format = native_format };
 
 const struct profile *profile_named(struct slice name)
 {

@@ -14,6 +14,7 @@ struct profile_options {
 struct profile {
     const char *name;
     struct target_grammar grammar;
+    bool owns_table; /* the admin API may write routes, since no platform does */
     /* The format borrows the options. */
     struct route_format (*route_format)(const struct profile_options *options);
 };

@@ -1,0 +1,35 @@
+#include "admin/json_text.h"
+
+static int append(const char *bytes, size_t size, void *buffer)
+{
+    buffer_append(buffer, (struct slice){ bytes, size });
+    return 0;
+}
+
+void buffer_append_json(struct buffer *buffer, const json_t *value)
+{
+    if (json_dump_callback(value, append, buffer, JSON_COMPACT | JSON_ENCODE_ANY) != 0)
+        buffer->failed = true;
+}
+
+json_t *printable_json(struct slice text)
+{
+    struct buffer copy = { 0 };
+    char *at = buffer_reserve(&copy, text.size);
+
+    if (at == NULL)
+        return NULL;
+    for (size_t i = 0; i < text.size; i++)
+        at[i] = (char)(text.data[i] >= ' ' && text.data[i] <= '~' ? text.data[i] : '?');
+    json_t *string = json_stringn_nocheck(at, text.size);
+
+    buffer_clear(&copy);
+    return string;
+}
+
+struct slice slice_without_bom(struct slice text)
+{
+    static const struct slice bom = SLICE_INIT("\xEF\xBB\xBF");
+
+    return slice_skip(text, slice_starts_with(text, bom) ? bom.size : 0);
+}

@@ -1,0 +1,23 @@
+/* Between JSON values and our own kinds of text. */
+#ifndef SANDGATE_ADMIN_JSON_TEXT_H
+#define SANDGATE_ADMIN_JSON_TEXT_H
+
+#include <jansson.h>
+
+#include "base/buffer.h"
+
+/* Empty for anything but a string. */
+static inline struct slice slice_of_json(const json_t *value)
+{
+    return (struct slice){ json_string_value(value), json_string_length(value) };
+}
+
+/* Appends the value in compact form. NULL makes the buffer fail. */
+void buffer_append_json(struct buffer *buffer, const json_t *value);
+/* A string in which each byte that is not printable ASCII has become a question mark. NULL when
+ * memory has run out. */
+json_t *printable_json(struct slice text);
+/* Without the byte order mark with which some editors begin a file. */
+struct slice slice_without_bom(struct slice text);
+
+#endif

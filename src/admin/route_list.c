@@ -1,0 +1,157 @@
+/* One page of routes: a scan for keys, and then a read of each, all in flight together. */
+#include "admin/json_text.h"
+#include "admin/route_view.h"
+#include "admin/routes.h"
+
+enum {
+    LIMIT_DEFAULT = 100,
+    LIMIT_MAX = 1000,
+    /* A page that has found nothing scans on, up to this many times. */
+    SCANS_MAX = 20,
+};
+
+struct page {
+    struct call *call;
+    const struct route_table *table;
+    struct slice prefix;
+    uint64_t limit;
+    unsigned scans;
+    size_t reads_left;
+    json_t *routes, *cursor;
+    bool lacks_memory;
+    struct error outage; /* empty unless a read has failed */
+};
+
+struct reading {
+    struct page *page;
+    struct slice id;
+};
+
+static void scan(struct page *page, struct slice cursor);
+
+static void after_reads(struct page *page)
+{
+    struct slice cursor = slice_of_json(page->cursor);
+
+    if (page->outage.text[0] != '\0')
+        call_fail_store(page->call, &(struct store_reply){ STORE_UNAVAILABLE, page->outage.text });
+    else if (page->lacks_memory)
+        call_fail_memory(page->call);
+    else if (json_array_size(page->routes) == 0 && cursor.size > 0 && page->scans < SCANS_MAX)
+        scan(page, cursor);
+    else
+        call_reply(page->call, 200,
+                   json_pack("{s:O,s:O?}", "routes", page->routes, "next_cursor",
+                             cursor.size > 0 ? page->cursor : NULL));
+}
+
+static bool passes(const struct call *call, const char *filter, const char *value)
+{
+    struct slice wanted = call_query(call, filter);
+
+    return wanted.size == 0 || slice_equals(wanted, slice_of(value));
+}
+
+static bool is_wanted(const struct call *call, const struct route *route)
+{
+    const char *owner = route == NULL ? NULL : route_owner(route);
+
+    return caller_owns(call->caller, owner) && passes(call, "owner", owner) &&
+           passes(call, "node", route == NULL ? NULL : route_node(route));
+}
+
+static void add_route(struct page *page, struct slice id, const struct store_reply *reply)
+{
+    struct route *route;
+    struct error error;
+    enum record_result result = route_table_decode(page->table, reply, &route, &error);
+
+    if (result != RECORD_NO_ROUTE && is_wanted(page->call, route)) {
+        json_t *item = result == RECORD_ROUTE
+                           ? route_view(page->table, id, &reply->value, route)
+                           : json_pack("{s:o,s:o}", "id", printable_json(id), "unreadable",
+                                       printable_json(slice_of(error.text)));
+
+        page->lacks_memory |= json_array_append_new(page->routes, item) != 0;
+    }
+    route_release(route);
+}
+
+static void on_read(void *owner, const struct store_reply *reply)
+{
+    const struct reading *reading = owner;
+    struct page *page = reading->page;
+
+    if (reply->result == STORE_UNAVAILABLE)
+        error_set(&page->outage, "%s", reply->detail);
+    else
+        add_route(page, reading->id, reply);
+    if (--page->reads_left == 0)
+        after_reads(page);
+}
+
+static bool start_read(struct page *page, struct slice key)
+{
+    struct slice id = slice_skip(key, strlen(page->table->format->key_prefix));
+    char folded[SANDBOX_ID_MAX];
+
+    /* No request can name such a key, so it is no route. */
+    if (!sandbox_id_fold(id, folded) || memcmp(folded, id.data, id.size) != 0)
+        return true;
+    struct reading *reading = call_alloc(page->call, sizeof *reading + id.size);
+
+    if (reading == NULL || !route_table_read(page->table, key, on_read, reading))
+        return false;
+    *reading = (struct reading){ page, { (char *)(reading + 1), id.size } };
+    slice_copy((char *)(reading + 1), id);
+    page->reads_left++;
+    return true;
+}
+
+static void on_scanned(void *owner, const struct store_reply *reply)
+{
+    struct page *page = owner;
+
+    if (reply->result == STORE_BAD_VALUE) {
+        call_fail(page->call, CALL_BAD_REQUEST, "cursor must be the next_cursor of a reply");
+        return;
+    }
+    if (reply->result != STORE_OK) {
+        call_fail_store(page->call, reply);
+        return;
+    }
+    page->cursor = call_keep(page->call, printable_json(reply->cursor));
+    page->lacks_memory = page->cursor == NULL;
+    for (size_t i = 0; i < reply->key_count && !page->lacks_memory; i++)
+        page->lacks_memory = !start_read(page, reply->keys[i]);
+    if (page->reads_left == 0)
+        after_reads(page);
+}
+
+static void scan(struct page *page, struct slice cursor)
+{
+    page->scans++;
+    if (!store_scan(page->table->store, page->prefix, cursor, page->limit, on_scanned, page))
+        call_fail_memory(page->call);
+}
+
+void route_list(struct call *call)
+{
+    struct slice limit = call_query(call, "limit"), prefix = call_query(call, "prefix");
+    struct page *page = call_alloc(call, sizeof *page);
+    json_t *routes = call_keep(call, json_array());
+    char folded[SANDBOX_ID_MAX];
+
+    if (page == NULL || routes == NULL) {
+        call_fail_memory(call);
+        return;
+    }
+    *page = (struct page){ call, call->context, .limit = LIMIT_DEFAULT, .routes = routes };
+    if (limit.size > 0 && (!slice_to_number(limit, LIMIT_MAX, &page->limit) || page->limit == 0))
+        call_fail(call, CALL_BAD_REQUEST, "limit must be a number from 1 to %d", LIMIT_MAX);
+    else if (prefix.size > 0 && !sandbox_id_fold(prefix, folded))
+        call_fail(call, CALL_BAD_REQUEST, "prefix is not valid: " SANDBOX_ID_RULE);
+    else if (route_table_key(page->table, call, (struct slice){ folded, prefix.size },
+                             &page->prefix))
+        scan(page, call_query(call, "cursor"));
+}
