@@ -53,6 +53,7 @@ class Gateway(Process):
         self.authority = authority
         self.port, self.tls_port, self.admin_port = free_port(), free_port(), free_port()
         self.certificate = authority.issue(f"*.{DOMAIN}", "localhost", "127.0.0.1")
+        self._expected_status = 0
         self._peers: list[Client | Wire] = []
         suffix = "+proxy" if proxy_protocol else ""
         defaults = {"listen": f"127.0.0.1:{self.port}{suffix}",
@@ -81,6 +82,13 @@ class Gateway(Process):
         client = Client(kind, self.tls_port if kind.endswith("tls") else self.port,
                         self.authority, **options)
         self._peers.append(client)
+        return client
+
+    def admin_client(self, kind: str = "http1") -> Client:
+        """The same for the admin port, already connected."""
+        client = Client(kind, self.admin_port)
+        self._peers.append(client)
+        client.connection()
         return client
 
     def wire(self, port: int | None = None) -> Wire:
@@ -122,9 +130,13 @@ class Gateway(Process):
     def assert_no_report(self) -> None:
         assert not _SANITIZER_REPORT.search(self.log), self.log
 
+    def kill(self) -> None:
+        self._expected_status = -signal.SIGKILL
+        self.end(signal.SIGKILL)
+
     def stop(self) -> None:
         """Fails unless the gateway exits, or has exited, cleanly."""
         status = self.end(signal.SIGINT)
         self.close_clients()
         self.assert_no_report()
-        assert status == 0, f"sandgate exited with {status}:\n{self.log}"
+        assert status == self._expected_status, f"sandgate exited with {status}:\n{self.log}"

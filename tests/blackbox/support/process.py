@@ -1,10 +1,11 @@
 """Child processes whose output goes to a file."""
 
+import contextlib
 import os
 import shutil
 import signal
 import subprocess
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from .wait import PATIENCE, wait_for
@@ -52,6 +53,15 @@ class Process:
 
     def send_signal(self, number: int) -> None:
         self.popen.send_signal(number)
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """What is sent to it meanwhile is all there at once when it goes on."""
+        self.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.send_signal(signal.SIGCONT)
 
     def end(self, number: int = signal.SIGTERM) -> int:
         """Returns the exit status; a process that ignores the signal is killed."""
