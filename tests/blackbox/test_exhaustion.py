@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import resource
+import select
 
 import pytest
 
@@ -91,6 +92,29 @@ def test_at_the_limit_newcomers_wait_and_open_streams_go_on(start_scene, redis, 
     assert newcomer.reply().error == (421, "wrong_domain")
 
 
+def test_a_reader_that_loses_its_place_can_see_the_cut(start_scene, redis, start_sandbox):
+    """Only the close ends this reply, and its last bytes are still with the gateway."""
+    scene, sandbox = start_scene(max_connections=32), start_sandbox("h2c")
+    wire = scene.narrow_wire()
+    wire.send(f"GET / HTTP/1.0\r\nHost: {redis.route(sandbox).host}\r\n\r\n")
+    exchange = sandbox.accept()
+    exchange.start()
+    size = exchange.send_until_stalled(48 * MIB)
+    exchange.end()
+    broken = select.poll()
+    broken.register(wire.sock, select.POLLERR)
+
+    def crowded_out():
+        newcomers = [scene.gateway.wire() for _ in range(32)]
+        newcomers[0].read_to_close()
+        return broken.poll(0)
+
+    wait_for(crowded_out, "the reader's connection to be reset")
+    wire.read_head()
+    body, ending = wire.read_to_close()
+    assert len(body) < size and ending == "tcp-reset"
+
+
 def test_descriptors_run_out_unforeseen(start_scene, redis, start_sandbox):
     scene, sandbox = start_scene(), start_sandbox()
     gateway, host = scene.gateway, redis.route(sandbox).host
@@ -111,6 +135,16 @@ def test_descriptors_run_out_unforeseen(start_scene, redis, start_sandbox):
     assert newcomer.reply().error == (421, "wrong_domain")
     scene.assert_neighbour_served()
     assert_flows(*open_stream(scene.client, sandbox, host))
+
+
+def test_stalled_uploads_cannot_take_a_shared_connections_whole_window(start_scene, redis,
+                                                                       start_sandbox):
+    scene = start_scene(h2_connection_memory="2m")
+    host = redis.route(start_sandbox("h2c", settings={"INITIAL_WINDOW_SIZE": 0})).host
+    for _ in range(40):
+        fill(scene.client.start("POST", host))
+    scene.assert_neighbour_served()
+    scene.assert_growth_under(8 * MIB)
 
 
 class TestBufferMemory:
