@@ -76,7 +76,7 @@ const struct setting setting_table[] = {
       "Where the routes are: `redis://[USER:PASSWORD@]HOST[:PORT][/DB]`, `unix:///PATH`, "
       "`redis+sentinel://HOST,.../NAME` or `redis+cluster://HOST,...`; `rediss` means TLS. "
       "Without it they are in the embedded store.",
-      .traits = SETTING_FIXED | SETTING_SECRET | SETTING_SERVE_ONLY, .heading = "The store" },
+      .traits = SETTING_FIXED | SETTING_SECRET, .heading = "The store" },
     { "redis-ca", &value_file, FIELD(redis_ca),
       "Trust these certificates for Redis, instead of the system's.",
       .traits = SETTING_FIXED },

@@ -56,6 +56,13 @@ def test_only_its_own_domain_and_route_are_served(dev):
     assert dev.client().get(f"{port}-other.sbx.localhost").error == (502, "sandbox_not_found")
 
 
+def test_with_redis_it_writes_no_local_route_there(start_gateway, start_redis):
+    server = start_redis()
+    gateway = start_gateway(command="dev", redis=server.url)
+    gateway.wait_until(lambda: "follows the routes in Redis" in gateway.log, "the banner")
+    assert server.client.keys("sandgate:route:*") == []
+
+
 def test_serve_has_no_local_route(start_gateway):
     reply = start_gateway(redis=None).client().get(f"{free_port()}-local.sbx.test")
     assert reply.error == (502, "sandbox_not_found")
@@ -65,7 +72,6 @@ def test_serve_has_no_local_route(start_gateway):
     ("--listen=0.0.0.0:{}", "only on loopback"),
     ("--listen=*:{}", "only on loopback"),
     ("--admin=[::]:{}", "only on loopback"),
-    ("--redis=redis://127.0.0.1:{}", "only for `sandgate serve`"),
 ])
 def test_it_stays_on_this_machine(tmp_path, flag, words):
     done = run_sandgate(tmp_path, "dev", flag.format(free_port()))
@@ -82,6 +88,13 @@ def test_a_taken_port_gets_a_hint(tmp_path, name):
     assert done.returncode == 1
     assert f"127.0.0.1:{ports[name]}" in done.stderr
     assert f"choose a free port with --{name} " in done.stderr
+
+
+def test_it_has_only_the_native_profile(tmp_path):
+    done = run_sandgate(tmp_path, "dev", "--profile=e2b", "--admin=off",
+                        f"--listen=localhost:{free_port()}")
+    assert done.returncode == 2
+    assert "profile is only for `sandgate serve`" in done.stderr
 
 
 def test_a_second_gateway_does_not_share_the_port(dev, tmp_path):
