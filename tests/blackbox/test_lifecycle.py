@@ -160,6 +160,28 @@ def test_a_setting_that_needs_a_restart_says_so(start_gateway, config, host):
     assert gateway.client().get(host).body == b"hello"
 
 
+def test_metrics_show_reloads_expiry_and_draining(start_gateway, config):
+    def metric(name):
+        wire = gateway.wire(gateway.admin_port)
+        wire.send("GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        lines = wire.read_reply().body.decode().splitlines()
+        return int(dict(line.rsplit(" ", 1) for line in lines)[f"sandgate_{name}"])
+
+    gateway = start_gateway(config=config)
+    reload(gateway)
+    reload(gateway)
+    config.write_text("nonsense\n")
+    signal_and_wait(gateway, signal.SIGHUP, "reload failed")
+    assert metric('reloads_total{result="applied"}') == 2
+    assert metric('reloads_total{result="failed"}') == 1
+    with connect_tls(gateway, gateway.authority.client_context()) as tls:
+        expiry = ssl.cert_time_to_seconds(tls.getpeercert()["notAfter"])
+    assert metric("certificate_expiry_timestamp_seconds") == expiry
+    assert metric("draining") == 0
+    gateway.send_signal(signal.SIGTERM)
+    wait_for(lambda: metric("draining") == 1, "the drain to show")
+
+
 # Certificates and tickets
 
 def connect_tls(gateway, context, session=None):
