@@ -5,7 +5,7 @@
 
 #include "base/invariant.h"
 #include "http/channel.h"
-#include "http/server.h"
+#include "http/server_conn.h"
 #include "net/conn.h"
 #include "net/loop.h"
 
@@ -161,7 +161,7 @@ struct buffer transcribe(enum h1_part part, struct slice bytes, struct pieces pi
 
     INVARIANT(conn != NULL);
     if (scribe.is_server)
-        http_server_accept(server, conn, &(struct address){ 0 }, &(struct http_entrance){ 0 });
+        h1_serve(server, conn, &(struct http_peer){ 0 }, SLICE(""), INT32_MAX);
     else
         ask(&scribe, conn);
     feed(ends[1], bytes, pieces);
