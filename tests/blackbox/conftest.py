@@ -112,6 +112,12 @@ def gateway(shared_gateway, authority):
 
 
 @pytest.fixture
+def node_gateway(shared_gateway, redis):
+    """A second gateway to stand behind the first. Its routes are those put in database 1."""
+    return shared_gateway(redis=f"{redis.url}/1", trusted_proxy="127.0.0.1/32")
+
+
+@pytest.fixture
 def start_sandbox(cleanup):
     """start_sandbox(protocol="http1", handler=None, ...): see Sandbox."""
     return lambda *arguments, **options: cleanup.enter_context(

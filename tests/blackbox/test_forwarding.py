@@ -139,11 +139,9 @@ class TestLoops:
         gateway.close_clients()
         gateway.wait_sockets(before)
 
-    def test_two_gateways_that_each_name_the_other(self, gateway, shared_gateway, redis):
-        other = shared_gateway(redis=f"{redis.url}/1", trusted_proxy="127.0.0.1/32")
-        route = redis.put({"address": "127.0.0.1", "node_port": other.port})
-        with redis.database(1) as table:
-            table.set(route.key, f'{{"address": "127.0.0.1", "node_port": {gateway.port}}}')
+    def test_two_gateways_that_each_name_the_other(self, gateway, node_gateway, redis):
+        route = redis.put({"address": "127.0.0.1", "node_port": node_gateway.port})
+        redis.put({"address": "127.0.0.1", "node_port": gateway.port}, route.id, database=1)
         assert gateway.client().get(route.host).error == (508, "loop_detected")
 
     def test_other_cdns_do_not_count_and_are_kept(self, gateway, redis, app):

@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import contextlib
-import json
 import os
 import queue
 import threading
@@ -10,7 +9,7 @@ import threading
 import grpc
 import pytest
 
-from support.exchanges import (CONNECT, GRPC, assert_flows, connect_error, envelope, open_stream)
+from support.exchanges import CONNECT, GRPC, assert_flows, connect_error, envelope, open_stream
 from support.message import Cut
 from support.redis_server import Route, new_id
 from support.wait import PATIENCE
@@ -66,14 +65,13 @@ def connect(request, gateway, authority, cleanup):
 
 
 @pytest.fixture(params=["direct", "through a node"])
-def channel(request, connect, service, redis, shared_gateway):
+def channel(request, connect, service, redis, node_gateway):
     direct = {"address": "127.0.0.1", "ports": {"3000": service.port}}
     if request.param == "direct":
         return connect(redis.put(direct).host)
-    node = shared_gateway(redis=f"{redis.url}/1", trusted_proxy="127.0.0.1/32")
-    route = redis.put({"address": "127.0.0.1", "node_port": node.port, "node_kind": "sandgate"})
-    with redis.database(1) as table:
-        table.set(route.key, json.dumps(direct))
+    route = redis.put({"address": "127.0.0.1", "node_port": node_gateway.port,
+                       "node_kind": "sandgate"})
+    redis.put(direct, route.id, database=1)
     return connect(route.host)
 
 

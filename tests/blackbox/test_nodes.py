@@ -94,17 +94,13 @@ def test_an_oversized_reply_head_spares_the_nodes_other_sandboxes(client, redis,
 
 class TestSandgateAsNode:
     @pytest.fixture
-    def place(self, shared_gateway, redis, cleanup):
-        """Puts a mock behind a second gateway, whose own routes are in another database."""
-        node = shared_gateway(redis=f"{redis.url}/1", trusted_proxy="127.0.0.1/32")
-        table = cleanup.enter_context(redis.database(1))
-
+    def place(self, node_gateway, redis):
+        """Puts a mock behind the second gateway."""
         def place(sandbox, protocol, **fields):
-            route = redis.put({"address": "127.0.0.1", "node_port": node.port, "protocol": protocol,
-                               "node_kind": "sandgate", **fields})
-            table.set(route.key, json.dumps({"address": "127.0.0.1",
-                                             "ports": {"3000": sandbox.port},
-                                             "host_mask": fields.get("host_mask")}))
+            route = redis.put({"address": "127.0.0.1", "node_port": node_gateway.port,
+                               "node_kind": "sandgate", "protocol": protocol, **fields})
+            redis.put({"address": "127.0.0.1", "ports": {"3000": sandbox.port}, **fields},
+                      route.id, database=1)
             return route
         return place
 

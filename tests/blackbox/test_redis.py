@@ -1,7 +1,6 @@
 """Logging in to Redis, and promise 6: an outage is not a death."""
 
 import contextlib
-import json
 
 import pytest
 
@@ -60,9 +59,9 @@ def test_an_acl_user_follows_changes(start_redis, start_gateway, app, rights):
 def test_a_database(start_gateway, redis, app):
     client, route = start_gateway(redis=f"{redis.url}/5").client(), redis.route(app)
     assert client.get(route.host).error == (502, "sandbox_not_found")
+    redis.put(route.record, route.id, database=5)
+    assert client.get(route.host).body == b"ok"
     with redis.database(5) as database:
-        database.set(route.key, json.dumps(route.record))
-        assert client.get(route.host).body == b"ok"
         database.delete(route.key)
     wait_for(lambda: client.get(route.host).status == 502, "the deletion to take effect", 5)
 

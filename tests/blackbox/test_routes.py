@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from support.admin import Admin
 from support.dns import DnsServer
 from support.exchanges import TOKEN_HEADER, digest, forwarded_head, start_websocket
 from support.ports import free_port
@@ -24,11 +25,13 @@ def resolving(shared_gateway, dns):
     return shared_gateway(dns_server=dns.address)
 
 
-def test_an_address_alone_is_dialled_at_the_requested_port(start_gateway, redis, start_sandbox):
-    sandbox = start_sandbox(handler=answer(b"direct"))
-    route = redis.put({"address": "127.0.0.1"})
-    client = start_gateway(command="dev").client()
-    assert client.get(route.host_at(sandbox.port)).body == b"direct"
+def test_an_address_alone_is_dialled_at_the_requested_port(start_gateway, start_sandbox):
+    """Only `dev` dials any loopback port, and it takes routes from its admin API."""
+    gateway, route = start_gateway(command="dev", redis=None), Route(new_id(), {})
+    assert Admin(gateway).put(route.id, address="127.0.0.2").status < 300
+    for body in b"one", b"two":
+        sandbox = start_sandbox(handler=answer(body), address="127.0.0.2")
+        assert gateway.client().get(route.host_at(sandbox.port)).body == body
 
 
 def test_only_mapped_ports_are_open(gateway, redis, start_sandbox):

@@ -1,5 +1,6 @@
 """A real redis-server, and routes written to it as a control plane would."""
 
+import contextlib
 import json
 import secrets
 import signal
@@ -58,9 +59,10 @@ class RedisServer:
         self.client.connection_pool.disconnect()
         self.process.end(signal.SIGKILL)
 
-    def put(self, record: dict[str, Any], id: str | None = None) -> Route:
+    def put(self, record: dict[str, Any], id: str | None = None, database: int = 0) -> Route:
         route = Route(id or new_id(), record)
-        self.client.set(route.key, json.dumps(record))
+        with self.database(database) if database else contextlib.nullcontext(self.client) as client:
+            client.set(route.key, json.dumps(record))
         return route
 
     def route(self, sandbox: Mock, id: str | None = None, **fields: Any) -> Route:
