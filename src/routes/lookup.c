@@ -1,5 +1,6 @@
 /* For each ID at most one read is out. A question never joins it, since it may have been sent
  * before a write that the asker already knows of: the question waits for the next. */
+#include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdlib.h>
@@ -285,6 +286,7 @@ static enum lookup judge(struct read *read, const struct store_reply *reply)
 
     switch (reply->result) {
     case STORE_OK:
+        errno = 0;
         switch (format->decode(format->context, &reply->value, &route, &why)) {
         case RECORD_ROUTE:
             read->answer.route = route;
@@ -293,6 +295,9 @@ static enum lookup judge(struct read *read, const struct store_reply *reply)
         case RECORD_NO_ROUTE:
             return LOOKUP_NOT_FOUND;
         case RECORD_UNREADABLE:
+            /* The JSON parser reports most failed allocations as bad syntax. */
+            if (errno == ENOMEM)
+                return LOOKUP_OVERLOADED;
             break;
         }
         break;

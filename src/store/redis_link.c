@@ -215,7 +215,9 @@ static void take_bytes(struct redis_link *link, struct slice bytes)
         void *reply = NULL;
 
         if (redisReaderGetReply(link->reader, &reply) != REDIS_OK)
-            redis_link_drop(link, "the server does not speak the Redis protocol");
+            redis_link_drop(link, link->reader->err == REDIS_ERR_OOM
+                                      ? "out of memory"
+                                      : "the server does not speak the Redis protocol");
         if (reply == NULL)
             return;
         link->reply_size = 0;

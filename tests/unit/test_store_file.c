@@ -217,9 +217,10 @@ static void no_acknowledged_write_is_lost_to_a_kill(void **state)
 
         if (writer == 0) {
             prctl(PR_SET_PDEATHSIG, SIGKILL);
-            for (bool is_open = open_file(); is_open; ++*acknowledged)
+            if (!open_file())
+                _exit(1);
+            for (;; ++*acknowledged)
                 write_pair(*acknowledged + 1, sizeof filler);
-            _exit(1);
         }
         while (round % 3 != 0 && *acknowledged == before && now_ms() < deadline)
             usleep(100);
