@@ -6,7 +6,7 @@
 #include "base/log.h"
 
 enum {
-    REDIRECTS_MAX = 64,
+    REDIRECTS_MAX = 32,
     TRY_AGAIN_MS = 10
 };
 
@@ -135,6 +135,8 @@ static bool recover(struct redis_call *call, const redisReply *error)
     if (reply_is_error(error, "NOSCRIPT") && !call->with_script) {
         call->with_script = true;
     } else if (reply_is_error(error, "TRYAGAIN")) {
+        /* Paced by the timer, so the deadline is limit enough. */
+        call->redirects = 0;
         call->asking = false;
         list_append(&redis->waiting, &call->call.link);
         if (!timer_is_running(&redis->review_later))

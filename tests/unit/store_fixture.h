@@ -66,6 +66,7 @@ struct test_redis {
     char directory[PATH_SIZE];
     struct redis_url url;
     pid_t pid;
+    char port[8], bus_port[8]; /* empty unless it is a node of a cluster */
     redisContext *client;
 };
 
@@ -83,9 +84,12 @@ static inline void test_redis_start(struct test_redis *redis)
     redis->pid = fork();
     if (redis->pid == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
-        execlp("redis-server", "redis-server", "--port", "0", "--save", "", "--dir",
-               redis->directory, "--logfile", "log", "--unixsocket", redis->url.endpoints[0].host,
-               (char *)NULL);
+        bool is_node = redis->port[0] != '\0';
+
+        execlp("redis-server", "redis-server", "--bind", "127.0.0.1", "--port",
+               is_node ? redis->port : "0", "--cluster-port", is_node ? redis->bus_port : "0",
+               "--cluster-enabled", is_node ? "yes" : "no", "--save", "", "--dir", redis->directory,
+               "--logfile", "log", "--unixsocket", redis->url.endpoints[0].host, (char *)NULL);
         _exit(1);
     }
     WAIT_FOR(connect_client(redis));
@@ -104,7 +108,6 @@ static inline void test_redis_open(struct test_redis *redis)
     char url[2 * PATH_SIZE];
     struct error error;
 
-    *redis = (struct test_redis){ 0 };
     make_directory(redis->directory);
     snprintf(url, sizeof url, "unix://%s/socket", redis->directory);
     assert_true(redis_url_parse(url, &redis->url, &error));

@@ -30,12 +30,23 @@ static struct store *open_store(const struct redis_url *url, uint64_t timeout_ms
     return store;
 }
 
+/* With just the rights that docs/redis.md lists. */
+static void add_user(void)
+{
+    test_redis_do(&redis,
+                  "ACL SETUSER edge on >pass ~* &__redis__:invalidate +get +pttl +ping +info "
+                  "+select +client|id +client|tracking +subscribe "
+                  "+set +psetex +del +exists +type +scan +pexpire +persist +@hash +eval +evalsha");
+}
+
 static int set_up(void **state)
 {
     struct error error;
 
     assert_true(loop_open());
     test_redis_open(&redis);
+    add_user();
+    redis.url.login = (struct redis_login){ "edge", "pass" };
     embedded = embedded_open(NULL, &error);
     stores[0] = open_store(NULL, PATIENCE_MS);
     stores[1] = on_redis = open_store(&redis.url, PATIENCE_MS);
@@ -217,6 +228,7 @@ static void only_a_loss_of_data_begins_a_generation(void **state)
     WAIT_FOR(!status->reachable);
     assert_non_null(strstr(store_trouble(on_redis), "refused"));
     test_redis_start(&redis);
+    add_user();
     assert_int_equal(CALL(store_get, on_redis, SLICE("k")), STORE_ABSENT);
     assert_int_not_equal(status->generation, before.generation);
 }
