@@ -86,8 +86,6 @@ bool callers_add(struct callers *callers, struct slice token, const struct calle
     struct slice owner = slice_of(caller->owner);
     size_t count = caller->network_count;
 
-    if (!token_is_valid(token))
-        return error_set(error, "a token must be printable ASCII without spaces");
     if (callers_find(callers, token) != NULL)
         return error_set(error, "this token is given twice");
     struct member *member =

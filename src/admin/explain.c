@@ -360,6 +360,6 @@ static void explain(struct call *call)
 }
 
 const struct admin_endpoint explain_endpoints[] = {
-    { "POST", "/v1/explain", explain, ENDPOINT_FOR_OWNERS | ENDPOINT_NEEDS_BODY },
+    { "POST", "/v1/explain", explain, ENDPOINT_FOR_OWNERS | ENDPOINT_NEEDS_BODY | ENDPOINT_COSTLY },
     { 0 },
 };

@@ -7,6 +7,7 @@
 
 enum {
     CALLS_MAX = 20000,
+    COSTLY_CALLS_MAX = 8,
     NAME_MAX_SIZE = 253,
 };
 
@@ -177,6 +178,19 @@ static bool read_query(struct call_state *state, struct slice query)
     return true;
 }
 
+static size_t count_costly_calls(const struct calls *calls, const struct caller *caller)
+{
+    size_t count = 0;
+
+    LIST_EACH (link, &calls->list) {
+        const struct call_state *other = CONTAINER_OF(link, struct call_state, link);
+
+        count += other->call.caller == caller && other->endpoint != NULL &&
+                 other->endpoint->traits & ENDPOINT_COSTLY;
+    }
+    return count;
+}
+
 static bool admit(struct call_state *state, const struct match *match)
 {
     struct call *call = &state->call;
@@ -192,6 +206,10 @@ static bool admit(struct call_state *state, const struct match *match)
         call_fail(call, CALL_FORBIDDEN, "this needs a token without limits");
     } else if (!match->is_public && state->calls->count > CALLS_MAX) {
         call_fail(call, CALL_OVERLOADED, "more than %d calls are in progress", CALLS_MAX);
+    } else if (match->endpoint->traits & ENDPOINT_COSTLY && caller_is_limited(call->caller) &&
+               count_costly_calls(state->calls, call->caller) >= COSTLY_CALLS_MAX) {
+        call_fail(call, CALL_OVERLOADED, "this token already has %d such calls in progress",
+                  COSTLY_CALLS_MAX);
     } else {
         state->endpoint = match->endpoint;
         call->context = match->context;

@@ -119,8 +119,7 @@ struct callers *admin_tokens_load(const struct settings *settings, struct error 
         error_set(error, "out of memory");
         return NULL;
     }
-    if ((token == NULL || callers_add(callers, slice_of(token), &(struct caller){ 0 }, error) ||
-         error_set(error, "admin-token: %s", error->text)) &&
+    if ((token == NULL || callers_add(callers, slice_of(token), &(struct caller){ 0 }, error)) &&
         (file == NULL || read_entries(file, add_caller, callers, error)))
         return callers;
     callers_release(callers);

@@ -41,8 +41,6 @@ static bool choose_token(struct cli *cli, const struct settings *settings, bool 
     char path[PATH_MAX];
 
     if (prevails(settings, "admin-token", "admin-token-file")) {
-        if (!token_is_valid(slice_of(settings->admin_token)))
-            return error_set(&cli->error, "admin-token must be printable ASCII without spaces");
         cli->token = strdup(settings->admin_token);
     } else if (settings->admin_token_file != NULL) {
         cli->token = admin_tokens_first(settings->admin_token_file, &cli->error);

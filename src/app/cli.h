@@ -67,6 +67,7 @@ bool cli_each(struct cli *cli, const struct cli_request *request, const char *fi
 struct cli_column {
     const char *heading;
     const char *field; /* may lead into an object: "allocated.cpus" */
+    bool sparse;       /* left out when no row has it */
 };
 
 /* These print to standard output: JSON for --json, and otherwise text without control characters.

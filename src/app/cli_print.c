@@ -123,25 +123,44 @@ static void free_rows(struct rows *rows)
     free(rows->items);
 }
 
+/* A column that is left out has a width of 0. */
+static void measure(const struct rows *rows, size_t widths[COLUMNS_MAX])
+{
+    bool filled[COLUMNS_MAX] = { false };
+
+    for (size_t i = 0; i < rows->count; i++) {
+        struct slice rest = slice_of(rows->items[i]);
+
+        for (size_t column = 0; rest.size > 0 && column < COLUMNS_MAX; column++) {
+            struct slice cell = slice_split(&rest, '\t');
+
+            widths[column] = size_max(widths[column], cell.size + GAP);
+            filled[column] |= i > 0 && !slice_equals(cell, SLICE("-"));
+        }
+    }
+    for (size_t i = 0; rows->columns != NULL && i < COLUMNS_MAX && widths[i] > 0; i++) {
+        if (rows->columns[i].sparse && !filled[i])
+            widths[i] = 0;
+    }
+}
+
 static void print_aligned(const struct rows *rows)
 {
     size_t widths[COLUMNS_MAX] = { 0 };
 
-    for (int pass = 0; pass < 2; pass++) {
-        for (size_t i = 0; i < rows->count; i++) {
-            struct slice rest = slice_of(rows->items[i]);
+    measure(rows, widths);
+    for (size_t i = 0; i < rows->count; i++) {
+        struct slice rest = slice_of(rows->items[i]);
 
-            for (size_t column = 0; rest.size > 0 && column < COLUMNS_MAX; column++) {
-                struct slice cell = slice_split(&rest, '\t');
+        for (size_t column = 0, padding = 0; rest.size > 0 && column < COLUMNS_MAX; column++) {
+            struct slice cell = slice_split(&rest, '\t');
 
-                if (pass == 0)
-                    widths[column] = size_max(widths[column], cell.size);
-                else if (rest.size > 0)
-                    printf("%-*.*s", (int)widths[column] + GAP, SLICE_ARGS(cell));
-                else
-                    printf("%.*s\n", SLICE_ARGS(cell));
+            if (widths[column] > 0) {
+                printf("%*s%.*s", (int)padding, "", SLICE_ARGS(cell));
+                padding = widths[column] - cell.size;
             }
         }
+        putchar('\n');
     }
 }
 

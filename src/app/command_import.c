@@ -10,6 +10,7 @@
 #include "app/whole_file.h"
 #include "base/clock.h"
 #include "net/loop.h"
+#include "net/timer.h"
 
 enum {
     IN_FLIGHT = 256,
@@ -27,7 +28,8 @@ struct import {
     json_t *offsets; /* each ID, and where its last record begins */
     void *next;      /* an iterator on them */
     size_t in_flight, imported, refused, repeated;
-    uint64_t progress_at;
+    struct error first_refusal;
+    struct timer progress;
     bool on_terminal, stopped;
 };
 
@@ -123,6 +125,9 @@ static bool index_file(struct import *import)
 {
     size_t offset = 0;
 
+    /* That is what a failed export leaves. */
+    if (peek(import, &offset) == '\0')
+        return error_set(&import->cli->error, "%s is empty", import->name);
     for (char c; (c = peek(import, &offset)) != '\0';) {
         if (!(c == '[' ? index_array : index_record)(import, &offset))
             return false;
@@ -136,15 +141,19 @@ static void erase_progress(const struct import *import)
         fputs("\r\033[K", stderr);
 }
 
-static void show_progress(struct import *import)
+static void await_progress(struct import *import)
 {
-    if (clock_now() < import->progress_at)
-        return;
-    if (import->progress_at != 0)
-        fprintf(stderr, import->on_terminal ? "\r%zu of %zu routes" : "%zu of %zu routes\n",
-                import->imported + import->refused, json_object_size(import->offsets));
-    import->progress_at =
-        clock_now() + (import->on_terminal ? PROGRESS_ON_TERMINAL_MS : PROGRESS_IN_LOG_MS);
+    timer_start(&import->progress,
+                import->on_terminal ? PROGRESS_ON_TERMINAL_MS : PROGRESS_IN_LOG_MS);
+}
+
+static void show_progress(struct timer *timer)
+{
+    struct import *import = CONTAINER_OF(timer, struct import, progress);
+
+    fprintf(stderr, import->on_terminal ? "\r%zu of %zu routes" : "%zu of %zu routes\n",
+            import->imported + import->refused, json_object_size(import->offsets));
+    await_progress(import);
 }
 
 static size_t offset_of(void *entry)
@@ -184,6 +193,8 @@ static void note_refusal(struct upload *upload, const struct error *error)
 {
     struct import *import = upload->import;
 
+    if (import->refused == 0)
+        import->first_refusal = *error;
     if (++import->refused > REFUSALS_SHOWN)
         return;
     erase_progress(import);
@@ -229,10 +240,10 @@ static bool upload_all(struct import *import)
         uploads[i].import = import;
         send_next(&uploads[i]);
     }
-    while (import->in_flight > 0) {
-        show_progress(import);
+    await_progress(import);
+    while (import->in_flight > 0)
         loop_turn(true);
-    }
+    timer_stop(&import->progress);
     erase_progress(import);
     imported = import->imported;
     if (import->stopped)
@@ -243,7 +254,8 @@ static bool upload_all(struct import *import)
                                        (json_int_t)import->refused),
                              "Imported %zu route%s.", imported, imported == 1 ? "" : "s") &&
            (import->refused == 0 ||
-            error_set(&cli->error, "the gateway refused %zu of %zu", import->refused, total));
+            error_set(&cli->error, "the gateway refused %zu of %zu; the first: %s", import->refused,
+                      total, import->first_refusal.text));
 }
 
 bool command_import_routes(struct cli *cli)
@@ -252,6 +264,7 @@ bool command_import_routes(struct cli *cli)
     struct import import = { .cli = cli,
                              .name = strcmp(path, "-") == 0 ? "(standard input)" : path,
                              .offsets = json_object(),
+                             .progress.fire = show_progress,
                              .on_terminal = isatty(STDERR_FILENO) };
     struct buffer file = { 0 };
     bool ok = import.offsets != NULL && whole_file_read_text(path, &file, &cli->error);

@@ -54,13 +54,13 @@ static bool list_routes(struct cli *cli)
     static const struct cli_column columns[] = {
         { "ID", "id" },
         { "ADDRESS", "address" },
-        { "NODE-PORT", "node_port" },
-        { "PORTS", "ports" },
-        { "OWNER", "owner" },
-        { "EXECUTION", "execution" },
-        { "STATE", "state" },
-        { "TTL", "ttl" },
-        { "PROBLEM", "unreadable" },
+        { "NODE-PORT", "node_port", true },
+        { "PORTS", "ports", true },
+        { "OWNER", "owner", true },
+        { "EXECUTION", "execution", true },
+        { "STATE", "state", true },
+        { "TTL", "ttl", true },
+        { "PROBLEM", "unreadable", true },
         { 0 },
     };
 

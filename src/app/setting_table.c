@@ -40,7 +40,7 @@ const struct setting setting_table[] = {
     { "probes", &value_admin_listener, FIELD(probes),
       "Also serve all but `/v1` here, for balancers and scrapers that should not reach the API.",
       "off", .traits = SETTING_FIXED },
-    { "admin-token", &value_name, FIELD(admin_token),
+    { "admin-token", &value_token, FIELD(admin_token),
       "The bearer token for `/v1`. With neither this nor a file, one is generated for the user.",
       .traits = SETTING_SECRET },
     { "admin-token-file", &value_file, FIELD(admin_token_file),

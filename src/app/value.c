@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "admin/callers.h"
 #include "base/invariant.h"
 #include "profiles/profile.h"
 #include "store/url.h"
@@ -78,6 +79,13 @@ static bool parse_text(char *text, void *value, struct error *error)
 {
     *(char **)value = text;
     return true;
+}
+
+static bool parse_token(char *text, void *value, struct error *error)
+{
+    return token_is_valid(slice_of(text))
+               ? parse_text(text, value, error)
+               : error_set(error, "expected printable ASCII without spaces");
 }
 
 static void fold_case(char *text)
@@ -212,6 +220,7 @@ const struct value_type value_count = { "N", sizeof(uint64_t), parse_count };
 const struct value_type value_size = { "SIZE", sizeof(uint64_t), parse_size };
 const struct value_type value_duration = { "TIME", sizeof(uint64_t), parse_duration };
 const struct value_type value_name = { "NAME", sizeof(char *), parse_text };
+const struct value_type value_token = { "TOKEN", sizeof(char *), parse_token };
 const struct value_type value_file = { "FILE", sizeof(char *), parse_text };
 const struct value_type value_log = { "FILE", sizeof(char *), parse_text };
 const struct value_type value_domain = { "DOMAIN", sizeof(char *), parse_domain };

@@ -32,6 +32,7 @@ extern const struct value_type value_count, value_size, value_duration;
 extern const struct value_type value_name, value_file, value_log, value_domain, value_web_origin;
 /* struct endpoint; only the first takes `+proxy`, and only the second `off`. */
 extern const struct value_type value_listener, value_admin_listener;
+extern const struct value_type value_token;       /* const char * */
 extern const struct value_type value_boolean;     /* bool */
 extern const struct value_type value_address;     /* struct address */
 extern const struct value_type value_network;     /* struct network */

@@ -177,6 +177,20 @@ class TestLimited:
         assert "networks" in acme.put(id, address=address).message
         assert root.get(id).status == 404
 
+    def test_it_cannot_tie_up_the_gateway_with_slow_calls(self, gateway, start_sandbox):
+        zeta, sandbox, id = Admin(gateway, "zeta-token"), start_sandbox(), new_id()
+        zeta.put(id, address="127.0.0.1", ports={"80": sandbox.port})
+        client, question = gateway.admin_client("h2c"), {"url": f"80-{id}.{DOMAIN}"}
+        streams = [client.send("POST", "a", "/v1/explain", [("Authorization", "Bearer zeta-token")],
+                               json.dumps(question).encode()) for _ in range(8)]
+        exchanges = [sandbox.accept() for _ in streams]
+        assert zeta.call("POST", "/v1/explain", question).error == (503, "overloaded")
+        assert zeta.get(id).status == status_with(gateway, "acme-token") == 200
+        for exchange in exchanges:
+            exchange.respond()
+        assert all(stream.reply().json()["ok"] for stream in streams)
+        assert status_with(gateway, "zeta-token") == 200
+
     def test_of_two_owners_racing_for_an_id_one_wins(self, gateway, root):
         """Both read the key as absent before either writes."""
         client = gateway.admin_client("h2c")

@@ -7,9 +7,12 @@ import pytest
 
 from support.admin import Admin
 from support.command import run_sandgate
-from support.environment import scaled
+from support.environment import BINARY, scaled
+from support.gateway import clean_environment
 from support.ports import free_port
+from support.process import Process
 from support.redis_server import new_id
+from support.wait import PATIENCE
 
 
 @pytest.fixture
@@ -39,7 +42,7 @@ def test_set_get_list_and_delete_for_people(admin, id):
 
     heading, first, second = output(admin.cli("route", "list", "--prefix", id)).splitlines()
     assert first.split()[:4] == [f"{id}-a", "10.0.0.1", "-", "80=81,90=91"]
-    assert second.index("acme") == heading.index("OWNER")
+    assert second.index("acme") == heading.index("OWNER") and "TTL" not in heading
 
     assert output(admin.cli("route", "delete", f"{id}-a")) == f"Deleted {id}-a.\n"
     done = admin.cli("route", "get", f"{id}-a")
@@ -180,6 +183,21 @@ class TestImport:
             {"id": id, "address": "first"}, {"id": "bad"}, {"id": id.upper(), "address": "last"}])))
         assert done.returncode == 1 and "routes.json:2: bad: address is required" in done.stderr
         assert "replaces an earlier one" in done.stderr and admin.get(id).json["address"] == "last"
+
+    def test_an_empty_file_is_taken_for_a_failed_export(self, run_import):
+        assert "routes.json is empty" in run_import("\n").stderr
+        assert output(run_import("[]")) == "Imported 0 routes.\n"
+
+    def test_a_long_one_shows_progress(self, start_gateway, tmp_path, cleanup):
+        gateway = start_gateway(redis=None)
+        (tmp_path / "routes").write_text('{"id": "a", "address": "a"}')
+        with gateway.paused():
+            command = Process([BINARY, "route", "import", "routes",
+                               f"--admin=127.0.0.1:{gateway.admin_port}"],
+                              tmp_path / "log", clean_environment(gateway.directory))
+            cleanup.callback(command.end)
+            command.wait_until(lambda: "0 of 1 routes\n" in command.log, "progress")
+        assert command.popen.wait(PATIENCE) == 0 and command.log.endswith("Imported 1 route.\n")
 
     def test_it_stops_at_trouble_that_is_not_a_routes_own(self, admin, run_import):
         admin.token = "wrong"
