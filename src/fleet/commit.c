@@ -23,9 +23,10 @@ static json_t *inherit(const struct commit_job *self)
 {
     static const char *const dropped[] = { "address", "node_port", "node_kind", "ports" };
     const struct sandbox_job *base = &self->base;
+    struct slice owner = sandbox_route_string(base, "owner");
 
     if (!sandbox_is_paused(base) ||
-        !slice_equals(sandbox_route_string(base, "owner"), slice_of(base->placement.owner)))
+        (owner.size > 0 && !slice_equals(owner, slice_of(base->placement.owner))))
         return json_object();
     json_t *route = json_deep_copy(base->route);
 

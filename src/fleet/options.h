@@ -5,8 +5,7 @@
 #include <stdint.h>
 
 enum {
-    FLEET_SAMPLE_MAX = 32,
-    FLEET_CEILING_PERCENT_MAX = 10000,
+    FLEET_SAMPLE_MAX = 32
 };
 
 struct fleet_options {
