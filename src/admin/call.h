@@ -26,6 +26,7 @@
     X(TOO_LARGE, 413, "too_large")                                                                 \
     X(RECORD_UNREADABLE, 500, "record_unreadable")                                                 \
     X(STORE_UNAVAILABLE, 503, "store_unavailable")                                                 \
+    X(NO_CAPACITY, 503, "no_capacity")                                                             \
     X(OVERLOADED, 503, "overloaded")
 
 #define AS_CALL_ERROR(name, status, reason) CALL_##name,
