@@ -9,7 +9,8 @@
 #include "base/invariant.h"
 #include "net/loop.h"
 
-static const struct cli_command *const tables[] = { route_commands, explain_commands };
+static const struct cli_command *const tables[] = { route_commands, fleet_commands,
+                                                    explain_commands };
 
 /* Counting through all the tables. NULL after the last. */
 static const struct cli_command *command_at(size_t index)

@@ -13,7 +13,7 @@ command_fn command_serve;
 command_fn command_check;
 
 /* Those that call the admin API of a running gateway. */
-extern const struct cli_command route_commands[], explain_commands[];
+extern const struct cli_command route_commands[], explain_commands[], fleet_commands[];
 bool command_import_routes(struct cli *cli);
 
 #endif

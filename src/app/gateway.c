@@ -88,6 +88,8 @@ static bool replace_snapshot(struct gateway *gateway, const struct settings *set
         workers_configure(gateway->workers, fresh);
     if (gateway->admin != NULL)
         admin_configure(gateway->admin, fresh->callers, &fresh->proxy);
+    if (gateway->fleet_api.fleet != NULL)
+        fleet_configure(gateway->fleet_api.fleet, &settings->fleet);
     snapshot_free(old);
     return true;
 }
@@ -132,6 +134,21 @@ void gateway_reload(struct gateway *gateway)
     log_info("reloaded the settings and certificates");
 }
 
+static bool open_fleet(struct gateway *gateway, struct error *error)
+{
+    struct fleet_api *api = &gateway->fleet_api;
+
+    api->table = admin_route_table(gateway->admin);
+    if (!api->table->read_only) {
+        api->fleet = fleet_open(&gateway->routing.store, &gateway->started->fleet, error);
+        if (api->fleet == NULL)
+            return false;
+    }
+    return (admin_mount(gateway->admin, node_endpoints, api) &&
+            admin_mount(gateway->admin, placement_endpoints, api)) ||
+           error_set(error, "out of memory");
+}
+
 static bool open_admin(struct gateway *gateway, struct error *error)
 {
     const struct routing *routing = &gateway->routing;
@@ -139,7 +156,7 @@ static bool open_admin(struct gateway *gateway, struct error *error)
                                      gateway->started->profile->owns_table };
 
     gateway->admin = admin_new(&options, error);
-    if (gateway->admin == NULL)
+    if (gateway->admin == NULL || !open_fleet(gateway, error))
         return false;
     admin_configure(gateway->admin, gateway->snapshot->callers, &gateway->snapshot->proxy);
     return (front_open(&gateway->admin_front, &admin_service, gateway->admin) &&
@@ -215,6 +232,8 @@ void gateway_retire(struct gateway *gateway)
         workers_retire(gateway->workers);
     front_close(&gateway->admin_front);
     front_close(&gateway->probe_front);
+    fleet_close(gateway->fleet_api.fleet);
+    gateway->fleet_api.fleet = NULL;
     admin_free(gateway->admin);
     gateway->admin = NULL;
     routing_close(&gateway->routing);

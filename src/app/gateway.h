@@ -4,6 +4,7 @@
 #define SANDGATE_APP_GATEWAY_H
 
 #include "admin/admin.h"
+#include "admin/fleet_api.h"
 #include "app/routing.h"
 #include "app/workers.h"
 #include "net/timer.h"
@@ -20,6 +21,7 @@ struct gateway {
     struct workers *workers;
     size_t worker_count, descriptor_limit;
     struct admin *admin;
+    struct fleet_api fleet_api;
     struct front admin_front, probe_front;
 
     struct timer file_check;

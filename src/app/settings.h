@@ -5,6 +5,7 @@
 
 #include "app/value.h"
 #include "base/list.h"
+#include "fleet/options.h"
 #include "http/options.h"
 #include "net/tls.h"
 #include "profiles/profile.h"
@@ -60,6 +61,7 @@ struct settings {
 
     struct http_options http;
     struct route_options routes;
+    struct fleet_options fleet;
     struct proxy_options proxy; /* only its plain values: a snapshot adds the rest */
 };
 
