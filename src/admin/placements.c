@@ -133,6 +133,17 @@ static const char *find_given_field(const json_t *body)
     return NULL;
 }
 
+/* A null stands for a field left out, so it must not wipe the token of a sandbox that resumes. */
+static json_t *without_nulls(json_t *object)
+{
+    for (void *at = json_object_iter(object), *next; at != NULL; at = next) {
+        next = json_object_iter_next(object, at);
+        if (json_is_null(json_object_iter_value(at)))
+            json_object_del(object, json_object_iter_key(at));
+    }
+    return object;
+}
+
 static void commit_placement(struct call *call)
 {
     struct fleet *fleet = fleet_of(call);
@@ -148,7 +159,7 @@ static void commit_placement(struct call *call)
         call_fail(call, CALL_BAD_REQUEST,
                   "the route's %s comes from the placement; to name a run, use ?execution=", given);
     } else {
-        *request = (struct commit_request){ run_of(call), call->body, accept_route };
+        *request = (struct commit_request){ run_of(call), without_nulls(call->body), accept_route };
         fleet_commit(fleet, request, reply_with_placement, call);
     }
 }

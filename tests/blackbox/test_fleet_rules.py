@@ -175,10 +175,12 @@ class TestRoutes:
         assert fleet.commit("abc", token="new").status == 200
         assert fleet.get("abc").json["token_sha256"] != old
 
-    @pytest.mark.parametrize("owner, inherits", [(None, True), ("new", True), ("other", False)])
+    @pytest.mark.parametrize("owner, inherits", [
+        ({}, True), ({"owner": "new"}, True), ({"owner": "other"}, False)])
     def test_a_paused_routes_token_passes_on_unless_it_is_another_owners(self, fleet, owner,
                                                                          inherits):
         fleet.report("n1")
-        fleet.put("abc", address="10.0.0.1", state="paused", token="sesame", owner=owner)
-        fleet.start("abc", owner="new")
+        fleet.put("abc", address="10.0.0.1", state="paused", token="sesame", **owner)
+        fleet.place("abc", owner="new")
+        assert fleet.commit("abc", token=None, address=None).status == 200
         assert ("token_sha256" in fleet.get("abc").json) == inherits
