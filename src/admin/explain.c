@@ -18,7 +18,6 @@
 enum {
     /* For the upstream's reply, on top of the time to connect. */
     REPLY_PATIENCE_MS = 5000,
-    ENVD_PORT = 49983,
     DETAIL_SIZE = 1024,
 };
 
@@ -157,13 +156,13 @@ static bool check_access(struct inquiry *inquiry)
 {
     const struct route *route = inquiry->route;
     uint16_t port = inquiry->target.port;
-    enum failure failure = access_check_route(&inquiry->request, &inquiry->target, route);
+    const char *detail = NULL;
+    enum failure failure =
+        access_check_route(&inquiry->request, admin_proxy_options(inquiry->call->context),
+                           &inquiry->target, route, &detail);
 
     if (failure != FAILURE_NONE)
-        stop(inquiry, "access", failure,
-             failure == FAILURE_TOKEN_MISSING && port == ENVD_PORT
-                 ? "the SDKs send none to envd, so list 49983 in public_ports"
-                 : NULL);
+        stop(inquiry, "access", failure, detail);
     else if (route_token_digest(route) == NULL)
         add_step(inquiry, "access", true, "the sandbox is public");
     else

@@ -72,6 +72,29 @@ const struct setting setting_table[] = {
       "A request that has passed this many sandgates already gets 508.",
       "5", RANGE("1", "100") },
 
+    { "link-secret", &value_signing_secret, FIELD(link_secret),
+      "The key of signed links, the same on every replica. The first signs; any of them opens a "
+      "link, so that keys can rotate. Without one, no link is valid.",
+      .traits = SETTING_LIST | SETTING_SECRET, .heading = "Access and waking" },
+    { "shared-cookies", &value_boolean, FIELD(proxy.shared_cookies),
+      "Let a sandbox set cookies for the parent domain, which all sandboxes then get.",
+      "false" },
+    { "max-requests", &value_count, FIELD(proxy.max_requests),
+      "How many requests one sandbox may have in flight on this replica, unless its route has "
+      "`max_requests`. More get 429.",
+      "10000", RANGE("1", "1000000000") },
+    { "resume-url", &value_http_url, FIELD(resume_url),
+      "Hold requests for a paused sandbox, and ask for it to be resumed by a POST to this URL." },
+    { "resume-token", &value_header_secret, FIELD(proxy.resume_token),
+      "Send this bearer token to `resume-url`.",
+      .traits = SETTING_SECRET, .needs = "resume-url" },
+    { "wake-timeout", &value_duration, FIELD(proxy.wake_timeout_ms),
+      "How long a request is held for a paused sandbox.",
+      "30s", RANGE("10ms", "1h") },
+    { "max-wake-waiters", &value_count, FIELD(proxy.max_wake_waiters),
+      "How many requests may be held for paused sandboxes; a quarter of them for any one.",
+      "4000", RANGE("1", "1000000") },
+
     { "redis", &value_redis_url, FIELD(redis),
       "Where the routes are: `redis://[USER:PASSWORD@]HOST[:PORT][/DB]`, `unix:///PATH`, "
       "`redis+sentinel://HOST,.../NAME` or `redis+cluster://HOST,...`; `rediss` means TLS. "

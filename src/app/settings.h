@@ -45,6 +45,8 @@ struct settings {
     struct values domain, allow_origin; /* const char * */
     struct values trusted_proxy;        /* struct network */
     struct http_origin api;
+    struct values link_secret; /* const char * */
+    struct http_url resume_url;
 
     struct redis_url redis;
     const char *redis_ca, *redis_server_name, *store_file;

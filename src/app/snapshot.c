@@ -65,19 +65,27 @@ static bool load_ticket_secrets(struct snapshot *snapshot, struct error *error)
     return true;
 }
 
+static struct api_options server_of(const struct http_origin *origin)
+{
+    return (struct api_options){ origin->host[0] == '\0' ? NULL : origin->host, origin->port,
+                                 origin->tls };
+}
+
 static bool load_proxy_options(struct snapshot *snapshot, struct error *error)
 {
     const struct settings *settings = snapshot->settings;
     const struct tls_identity *identity = &settings->upstream_identity;
-    const struct http_origin *api = &settings->api;
     struct proxy_options *proxy = &snapshot->proxy;
 
     *proxy = settings->proxy;
     proxy->grammar = &settings->profile->grammar;
     proxy->domains = settings->domain.items;
     proxy->domain_count = settings->domain.count;
-    proxy->api =
-        (struct api_options){ api->host[0] == '\0' ? NULL : api->host, api->port, api->tls };
+    proxy->api = server_of(&settings->api);
+    proxy->resume = server_of(&settings->resume_url.origin);
+    proxy->resume_path = settings->resume_url.path;
+    proxy->link_secrets = settings->link_secret.items;
+    proxy->link_secret_count = settings->link_secret.count;
     proxy->trusted_proxies = settings->trusted_proxy.items;
     proxy->trusted_proxy_count = settings->trusted_proxy.count;
     proxy->dev = settings->dev;

@@ -4,6 +4,7 @@
 
 #include "admin/callers.h"
 #include "base/invariant.h"
+#include "http/syntax.h"
 #include "profiles/profile.h"
 #include "store/url.h"
 
@@ -131,6 +132,35 @@ static bool parse_http_origin(char *text, void *value, struct error *error)
     return true;
 }
 
+static bool parse_http_url(char *text, void *value, struct error *error)
+{
+    struct http_url *url = value;
+    const char *slashes = strstr(text, "://"),
+               *path = slashes == NULL ? NULL : strchr(slashes + 3, '/');
+    char origin[2 * HOST_NAME_SIZE];
+
+    snprintf(origin, sizeof origin, "%.*s", path == NULL ? -1 : (int)(path - text), text);
+    url->path = path == NULL ? "/" : path;
+    return (parse_http_origin(origin, &url->origin, error) &&
+            is_origin_target(SLICE(""), slice_of(url->path))) ||
+           error_set(error, "expected an http or https URL, with no user or password");
+}
+
+static bool parse_header_secret(char *text, void *value, struct error *error)
+{
+    if (span_target(slice_of(text)) != strlen(text))
+        return error_set(error, "expected text without spaces or control characters");
+    return parse_text(text, value, error);
+}
+
+static bool parse_signing_secret(char *text, void *value, struct error *error)
+{
+    if (strlen(text) < SIGNING_SECRET_MIN)
+        return error_set(error, "expected at least %d characters, as from `openssl rand -hex 32`",
+                         SIGNING_SECRET_MIN);
+    return parse_header_secret(text, value, error);
+}
+
 /* Spelt as a browser's Origin header would be: no final slash, and no default port. */
 static bool parse_web_origin(char *text, void *value, struct error *error)
 {
@@ -233,6 +263,9 @@ const struct value_type value_address = { "IP:PORT", sizeof(struct address), par
 const struct value_type value_network = { "CIDR", sizeof(struct network), parse_network };
 const struct value_type value_http_origin = { "URL", sizeof(struct http_origin),
                                               parse_http_origin };
+const struct value_type value_http_url = { "URL", sizeof(struct http_url), parse_http_url };
+const struct value_type value_header_secret = { "TOKEN", sizeof(char *), parse_header_secret };
+const struct value_type value_signing_secret = { "SECRET", sizeof(char *), parse_signing_secret };
 const struct value_type value_redis_url = { "URL", sizeof(struct redis_url), parse_redis_url };
 const struct value_type value_profile = { "NAME", sizeof(struct profile *), parse_profile };
 const struct value_type value_protocol = { "NAME", sizeof(enum route_protocol), parse_protocol };

@@ -26,10 +26,20 @@ struct http_origin {
     bool tls;
 };
 
+struct http_url {
+    struct http_origin origin;
+    const char *path;
+};
+
+enum {
+    SIGNING_SECRET_MIN = 32
+};
+
 /* uint64_t; durations are in milliseconds. */
 extern const struct value_type value_count, value_size, value_duration;
 /* const char * */
 extern const struct value_type value_name, value_file, value_log, value_domain, value_web_origin;
+extern const struct value_type value_header_secret, value_signing_secret;
 /* struct endpoint; only the first takes `+proxy`, and only the second `off`. */
 extern const struct value_type value_listener, value_admin_listener;
 extern const struct value_type value_token;       /* const char * */
@@ -37,6 +47,7 @@ extern const struct value_type value_boolean;     /* bool */
 extern const struct value_type value_address;     /* struct address */
 extern const struct value_type value_network;     /* struct network */
 extern const struct value_type value_http_origin; /* struct http_origin */
+extern const struct value_type value_http_url;    /* struct http_url */
 extern const struct value_type value_redis_url;   /* struct redis_url */
 extern const struct value_type value_profile;     /* const struct profile * */
 extern const struct value_type value_protocol;    /* enum route_protocol */

@@ -29,6 +29,22 @@ static inline char ascii_lower(char c)
     return (char)(c >= 'A' && c <= 'Z' ? c | 0x20 : c);
 }
 
+/* Of the value's lowest four bits. */
+static inline char hex_digit(uint64_t value)
+{
+    return "0123456789abcdef"[value % 16];
+}
+
+/* -1 for anything but a hexadecimal digit. */
+static inline int hex_value(char c)
+{
+    char lower = ascii_lower(c);
+
+    if (c >= '0' && c <= '9')
+        return c - '0';
+    return lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : -1;
+}
+
 static inline struct slice slice_of(const char *text)
 {
     return (struct slice){ text, text == NULL ? 0 : strlen(text) };

@@ -39,9 +39,13 @@ static void grow(struct table *table)
 
 struct table_entry *table_find(const struct table *table, struct slice key)
 {
+    return table_find_hashed(table, key, hash_bytes(key));
+}
+
+struct table_entry *table_find_hashed(const struct table *table, struct slice key, uint64_t hash)
+{
     if (table->count == 0)
         return NULL;
-    uint64_t hash = hash_bytes(key);
     struct table_entry *entry = *bucket_of(table, hash);
 
     while (entry != NULL && (entry->hash != hash || !slice_equals(table->key_of(entry), key)))
@@ -51,11 +55,16 @@ struct table_entry *table_find(const struct table *table, struct slice key)
 
 bool table_add(struct table *table, struct table_entry *entry)
 {
+    return table_add_hashed(table, entry, hash_bytes(table->key_of(entry)));
+}
+
+bool table_add_hashed(struct table *table, struct table_entry *entry, uint64_t hash)
+{
     if (table->count >= table->bucket_count)
         grow(table);
     if (table->buckets == NULL)
         return false;
-    entry->hash = hash_bytes(table->key_of(entry));
+    entry->hash = hash;
     chain(table, entry);
     table->count++;
     return true;

@@ -33,11 +33,16 @@ struct channel {
     bool ready;
 };
 
-/* Both take conn, even when they return NULL for lack of memory. early is what has been read. */
+/* All three take conn, even when they return NULL for lack of memory. early is what has been read.
+ */
 struct channel *h1_channel_open(struct conn *conn, const struct channel_events *events,
                                 void *owner);
 struct channel *h2_channel_open(struct conn *conn, struct slice early,
                                 const struct channel_events *events, void *owner);
+
+/* For a server that speaks no HTTP. Its one stream is a tunnel from the start, and has no heads. */
+struct channel *tcp_channel_open(struct conn *conn, const struct channel_events *events,
+                                 void *owner);
 
 /* How many more streams can be opened now. */
 static inline size_t channel_vacancies(const struct channel *channel)

@@ -19,15 +19,6 @@ enum {
     OVERHEAD_MAX = 16 * 1024,
 };
 
-static int hex_value(char c)
-{
-    char lower = ascii_lower(c);
-
-    if (c >= '0' && c <= '9')
-        return c - '0';
-    return lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : -1;
-}
-
 static enum state after_digits(char c)
 {
     if (c == ' ' || c == '\t')

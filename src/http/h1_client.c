@@ -9,7 +9,9 @@ struct h1_client {
     struct h1 h1;
     struct channel channel;
     bool asked_for_head : 1;
-    bool offered_upgrade : 1;
+    bool asked_for_tunnel : 1;
+    bool asked_to_connect : 1;
+    bool is_plain_tcp : 1;
     bool reused : 1;
     bool heard : 1; /* some of the reply has come */
 };
@@ -60,11 +62,13 @@ static void on_head(struct h1 *h1, struct h1_message *message)
     unsigned status = message->head.status;
 
     self->heard = true;
-    if (status == 101 && !self->offered_upgrade) {
+    if (status == 101 && (!self->asked_for_tunnel || self->asked_to_connect)) {
         h1_cut(h1, CUT_MALFORMED, "the reply switches protocols unasked");
         return;
     }
-    if (status == 101) {
+    if (status == 101 || (self->asked_to_connect && status / 100 == 2)) {
+        message->head.status = 101;
+        message->head.content_length = LENGTH_UNKNOWN;
         h1_start_tunnel(h1);
     } else if (status >= 200) {
         if (self->asked_for_head || status_forbids_body(status))
@@ -74,7 +78,7 @@ static void on_head(struct h1 *h1, struct h1_message *message)
         h1->keep_alive = message->keep_alive && h1->input != INPUT_UNTIL_END;
         /* A server that declines an upgrade, or declares a body where none can be, may not agree
          * with us on what comes next. */
-        if (self->offered_upgrade ||
+        if (self->asked_for_tunnel ||
             (status == 204 && (message->chunked || declares_body(&message->head))))
             h1->keep_alive = false;
         self->channel.idle_seconds = message->keep_alive_seconds;
@@ -94,8 +98,9 @@ static void send_head(struct stream *stream, const struct head *head, bool end)
     struct h1_client *self = client_of(h1);
 
     self->asked_for_head = slice_equals(head->method, SLICE("HEAD"));
-    self->offered_upgrade = head->upgrade.size > 0;
-    end |= self->offered_upgrade;
+    self->asked_to_connect = head_is_connect(head);
+    self->asked_for_tunnel = head_asks_for_tunnel(head);
+    end |= self->asked_for_tunnel;
 
     struct h1_framing framing = h1_choose_framing(head, end, true);
 
@@ -148,6 +153,8 @@ static struct stream *open_stream(struct channel *channel)
     self->h1.keep_alive = false;
     conn_set_idle(self->h1.conn, false);
     conn_has_sent_since_asked(self->h1.conn);
+    if (self->is_plain_tcp)
+        h1_start_tunnel(&self->h1);
     return &self->h1.stream;
 }
 
@@ -178,4 +185,14 @@ struct channel *h1_channel_open(struct conn *conn, const struct channel_events *
     self->h1.input = INPUT_COMPLETE;
     self->channel = (struct channel){ &channel_ops, events, owner, .ready = true };
     return &self->channel;
+}
+
+struct channel *tcp_channel_open(struct conn *conn, const struct channel_events *events,
+                                 void *owner)
+{
+    struct channel *channel = h1_channel_open(conn, events, owner);
+
+    if (channel != NULL)
+        CONTAINER_OF(channel, struct h1_client, channel)->is_plain_tcp = true;
+    return channel;
 }

@@ -139,6 +139,9 @@ static bool read_framing(struct parser *parser)
 
     if (!read_content_length(head))
         return refuse(parser, 400, "Content-Length must be given once, as a plain number");
+    if (head_is_connect(head) &&
+        (head->content_length > 0 || head_has(head, FIELD_TRANSFER_ENCODING)))
+        return refuse(parser, 400, "CONNECT has no body");
     if (!head_has(head, FIELD_TRANSFER_ENCODING))
         return true;
     if (head_has(head, FIELD_CONTENT_LENGTH))
@@ -252,7 +255,7 @@ static bool read_target(struct parser *parser)
     if (hosts > 1 || (hosts == 0 && head->version != HTTP_1_0))
         return refuse(parser, 400, "a request needs exactly one Host header");
     head->authority = head_value(head, FIELD_HOST);
-    if (slice_equals(head->method, SLICE("CONNECT"))) {
+    if (head_is_connect(head)) {
         head->authority = head->target;
         head->target = (struct slice){ 0 };
     } else if (!is_origin_target(head->method, head->target) && !read_absolute_target(head)) {
@@ -266,7 +269,8 @@ static bool read_target(struct parser *parser)
 static void ignore_unsafe_upgrade(struct h1_message *message)
 {
     struct head *head = &message->head;
-    bool safe = head->version == HTTP_1_1 && !message->chunked && head->content_length <= 0;
+    bool safe = head->version == HTTP_1_1 && !message->chunked && head->content_length <= 0 &&
+                !head_is_connect(head);
 
     for (struct slice list = head->upgrade; safe && list.size > 0;) {
         struct slice protocol = slice_trim(slice_split(&list, ','));

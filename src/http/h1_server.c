@@ -11,6 +11,7 @@ struct h1_server {
     struct timer timer; /* runs while there is no request */
     bool old_client : 1;
     bool asked_for_head : 1;
+    bool asked_to_connect : 1;
     bool has_served : 1;
 };
 
@@ -32,6 +33,7 @@ static void begin_request(struct h1_server *self, const struct head *head)
     conn_set_idle(self->h1.conn, false);
     self->old_client = head->version == HTTP_1_0;
     self->asked_for_head = slice_equals(head->method, SLICE("HEAD"));
+    self->asked_to_connect = head_is_connect(head);
     self->has_served = true;
 }
 
@@ -57,20 +59,19 @@ static void on_head(struct h1 *h1, struct h1_message *message)
     struct h1_server *self = server_of(h1);
     struct http_server *server = self->member.server;
     struct head *head = &message->head;
-    bool is_connect = slice_equals(head->method, SLICE("CONNECT"));
     struct buffer rooted = { 0 };
 
-    if (!is_connect && (head->target.size == 0 || head->target.data[0] == '?')) {
+    begin_request(self, head);
+    if (!self->asked_to_connect && (head->target.size == 0 || head->target.data[0] == '?')) {
         buffer_printf(&rooted, "/%.*s", SLICE_ARGS(head->target));
         head->target = buffer_view(&rooted);
         head->failed |= rooted.failed;
     }
-    begin_request(self, head);
     /* What follows a CONNECT is meant for the tunnel, and must never be read as a request. */
-    h1->keep_alive = message->keep_alive && !is_connect;
+    h1->keep_alive = message->keep_alive && !self->asked_to_connect;
     h1_expect_body(h1, message, INPUT_COMPLETE);
     server->service->on_request(server->owner, &h1->stream, &self->member.peer, head,
-                                h1->input == INPUT_COMPLETE && head->upgrade.size == 0);
+                                h1->input == INPUT_COMPLETE && !head_asks_for_tunnel(head));
     buffer_clear(&rooted);
 }
 
@@ -131,6 +132,9 @@ static void send_head(struct stream *stream, const struct head *head, bool end)
 
     if (head->status >= 200) {
         send_final_head(server_of(h1), head, end);
+    } else if (head->status == 101 && server_of(h1)->asked_to_connect) {
+        conn_write(h1->conn, SLICE("HTTP/1.1 200 OK\r\n\r\n"));
+        h1_start_tunnel(h1);
     } else if (!server_of(h1)->old_client) {
         h1_write_head(conn_output(h1->conn), head, &(struct h1_framing){ LENGTH_UNKNOWN });
         if (head->status == 101)

@@ -97,7 +97,7 @@ void h1_write_chunk_size(struct buffer *out, size_t size)
 
     slice_copy(at, SLICE("\r\n"));
     do {
-        *--at = "0123456789abcdef"[size % 16];
+        *--at = hex_digit(size);
         size /= 16;
     } while (size > 0);
     buffer_append(out, (struct slice){ at, (size_t)(end - at) });

@@ -191,7 +191,7 @@ static unsigned check_request(struct h2_server *self, const char **why)
     struct h2_fields *fields = &self->session.fields;
     struct head *head = &fields->head;
     struct slice host = head_value(head, FIELD_HOST);
-    bool has_target = head->upgrade.size > 0 || !slice_equals(head->method, SLICE("CONNECT"));
+    bool has_target = head->upgrade.size > 0 || !head_is_connect(head);
 
     if (head->authority.size == 0)
         head->authority = host;
@@ -238,16 +238,16 @@ static void on_head(struct h2_stream *stream, bool end)
                                     refusal, why);
         return;
     }
-    request->may_hold_reply = !slice_equals(head->method, SLICE("CONNECT")) &&
-                              !head_has(head, FIELD_EXPECT) &&
+    request->may_hold_reply = !head_is_connect(head) && !head_has(head, FIELD_EXPECT) &&
                               head->content_length < UPLOAD_SIZE_MAX;
     request->head_size = (uint32_t)fields->size;
     self->head_bytes += fields->size;
     head_remove(head, HOP_BY_HOP_FIELDS);
+    if (head_is_connect(head))
+        head->content_length = LENGTH_UNKNOWN;
     if (head->upgrade.size > 0) {
         head->method = SLICE("GET");
         head->upgrade = SLICE("websocket");
-        head->content_length = LENGTH_UNKNOWN;
         websocket_add_key(head, key);
     }
     server->service->on_request(server->owner, &stream->stream, &self->member.peer, head, end);

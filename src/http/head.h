@@ -103,6 +103,17 @@ static inline bool head_has(const struct head *head, enum field_id id)
     return (head->present & FIELD_BIT(id)) != 0;
 }
 
+static inline bool head_is_connect(const struct head *request)
+{
+    return slice_equals(request->method, SLICE("CONNECT"));
+}
+
+/* Whatever the wire says, the reply that opens a tunnel has the status 101 here. */
+static inline bool head_asks_for_tunnel(const struct head *request)
+{
+    return request->upgrade.size > 0 || head_is_connect(request);
+}
+
 /* The first such field's value; empty when there is none. */
 struct slice head_value(const struct head *head, enum field_id id);
 struct slice head_value_named(const struct head *head, struct slice name);

@@ -1,12 +1,12 @@
-/* For SHA256_Init(): EVP would allocate a context for each request. */
-#define OPENSSL_SUPPRESS_DEPRECATED
-
 #include "proxy/access.h"
 
 #include <openssl/crypto.h>
-#include <openssl/sha.h>
 
-#include "http/syntax.h"
+#include "proxy/cookies.h"
+#include "proxy/envd.h"
+#include "proxy/initiator.h"
+#include "proxy/pass.h"
+#include "proxy/request_kind.h"
 
 static size_t count_hops(const struct head *request)
 {
@@ -21,60 +21,109 @@ static size_t count_hops(const struct head *request)
     return hops;
 }
 
-static bool origin_is_welcome(struct slice origin, const struct head *request,
-                              const struct proxy_options *options)
+enum failure access_check_target(const struct head *request, const struct proxy_options *options,
+                                 const struct target *target, const char **detail)
 {
-    struct slice authority = origin_authority(origin), port,
-                 domain = authority_split(authority, &port);
-
-    for (size_t i = 0; i < options->allowed_origin_count; i++) {
-        if (slice_equals_nocase(origin, slice_of(options->allowed_origins[i])))
-            return true;
-    }
-    slice_split(&domain, '.');
-    return slice_equals_nocase(authority, request->authority) ||
-           (options->domain_count > 0 && target_domain_is_served(domain, options));
-}
-
-static bool comes_from_another_site(const struct head *request, const struct proxy_options *options)
-{
-    struct slice site = head_value_named(request, SLICE("Sec-Fetch-Site"));
-    struct slice mode = head_value_named(request, SLICE("Sec-Fetch-Mode"));
-
-    if (slice_equals(mode, SLICE("navigate")) && slice_equals(request->method, SLICE("GET")))
-        return false;
-    if (slice_equals(site, SLICE("same-origin")))
-        return false;
-    if (head_has(request, FIELD_ORIGIN))
-        return !origin_is_welcome(head_value(request, FIELD_ORIGIN), request, options);
-    return slice_equals(site, SLICE("cross-site"));
-}
-
-enum failure access_check_request(const struct head *request, const struct proxy_options *options)
-{
-    if (slice_equals(request->method, SLICE("CONNECT")))
-        return FAILURE_CONNECT;
     if (count_hops(request) >= options->max_hops)
         return FAILURE_LOOP;
-    return options->dev && comes_from_another_site(request, options) ? FAILURE_CROSS_SITE
-                                                                     : FAILURE_NONE;
+    if (options->dev && initiator_is_foreign(request, options))
+        return FAILURE_CROSS_SITE;
+    /* A tunnel to envd would lead past the check of its paths. */
+    if (head_is_connect(request) && (target->source == TARGET_API || target->port == ENVD_PORT)) {
+        *detail = "this port is for HTTP only";
+        return FAILURE_TCP_FORBIDDEN;
+    }
+    if (target->port == ENVD_PORT &&
+        envd_path_is_reserved(slice_skip(request->target, target->prefix.size)))
+        return FAILURE_RESERVED_PATH;
+    return FAILURE_NONE;
 }
 
-enum failure access_check_route(const struct head *request, const struct target *target,
-                                const struct route *route)
+static bool is_private(const struct target *target, const struct route *route)
 {
-    const uint8_t *expected = route_token_digest(route);
-    uint8_t digest[TOKEN_DIGEST_SIZE];
-    SHA256_CTX sha;
+    return route_token_digest(route) != NULL && !route_port_is_public(route, target->port);
+}
 
-    if (expected == NULL || route_port_is_public(route, target->port))
+static bool is_token_of(struct slice token, const struct route *route)
+{
+    uint8_t digest[DIGEST_SIZE];
+
+    digest_sha256(token, digest);
+    return CRYPTO_memcmp(digest, route_token_digest(route), sizeof digest) == 0;
+}
+
+static bool opens_page(const struct head *request)
+{
+    return slice_equals(request->method, SLICE("GET")) && !head_asks_for_tunnel(request) &&
+           request_is_navigation(request);
+}
+
+/* On a host that all sandboxes share, any sandbox's page could use the cookie or read the link. */
+static enum failure check_passes(const struct head *request, const struct proxy_options *options,
+                                 const struct target *target, const struct route *route,
+                                 const char **detail)
+{
+    bool has_own_host = target->source == TARGET_BY_HOST;
+    struct slice link = pass_in_query(request->target);
+    struct slice cookie = has_own_host ? cookies_find_pass(request) : SLICE("");
+
+    if (link.size == 0 && cookie.size == 0)
+        return FAILURE_TOKEN_MISSING;
+    if (!has_own_host && opens_page(request))
+        *detail = "a link opens a page only on the sandbox's own host";
+    else if (pass_check(link, target, route, options) > 0)
         return FAILURE_NONE;
+    else if (pass_check(cookie, target, route, options) == 0)
+        *detail = "it has expired, has been revoked, or is for another sandbox or port";
+    else if (!initiator_may_use_cookie(request, target, options))
+        *detail = "another page may not use it";
+    else
+        return FAILURE_NONE;
+    return FAILURE_PASS_REFUSED;
+}
+
+static enum failure check_credentials(const struct head *request,
+                                      const struct proxy_options *options,
+                                      const struct target *target, const struct route *route,
+                                      const char **detail)
+{
     struct slice token = head_value(request, FIELD_TRAFFIC_TOKEN);
 
-    if (token.size == 0)
-        return FAILURE_TOKEN_MISSING;
-    SHA256_Init(&sha);
-    SHA256_Update(&sha, token.data, token.size);
-    SHA256_Final(digest, &sha);
-    return CRYPTO_memcmp(digest, expected, sizeof digest) == 0 ? FAILURE_NONE : FAILURE_TOKEN_WRONG;
+    if (token.size > 0)
+        return is_token_of(token, route) ? FAILURE_NONE : FAILURE_TOKEN_WRONG;
+    enum failure failure = check_passes(request, options, target, route, detail);
+
+    if (failure == FAILURE_TOKEN_MISSING && target->port == ENVD_PORT)
+        *detail = "E2B's SDKs send none to envd, so if envd checks its own token, list 49983 in "
+                  "public_ports";
+    return failure;
+}
+
+enum failure access_check_route(const struct head *request, const struct proxy_options *options,
+                                const struct target *target, const struct route *route,
+                                const char **detail)
+{
+    enum failure failure = is_private(target, route)
+                               ? check_credentials(request, options, target, route, detail)
+                               : FAILURE_NONE;
+
+    if (failure != FAILURE_NONE || !head_is_connect(request))
+        return failure;
+    if (!route_port_is_tcp(route, target->port))
+        *detail = "the port is not among the route's tcp_ports";
+    else if (route_node_port(route) != 0 && route_node_kind(route) != NODE_SANDGATE)
+        *detail = "only a node that runs sandgate can carry it";
+    else
+        return FAILURE_NONE;
+    return FAILURE_TCP_FORBIDDEN;
+}
+
+uint64_t access_link_to_trade(const struct head *request, const struct proxy_options *options,
+                              const struct target *target, const struct route *route)
+{
+    if (route_token_digest(route) == NULL || target->source != TARGET_BY_HOST)
+        return 0;
+    struct slice link = pass_in_query(request->target);
+
+    return link.size > 0 && opens_page(request) ? pass_check(link, target, route, options) : 0;
 }

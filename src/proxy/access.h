@@ -1,4 +1,5 @@
-/* Whether a request may go on. The same for every protocol and way of naming the target. */
+/* Whether a request may go on. The same for every protocol and way of naming the target; whatever
+ * cannot be checked is refused. On failure *detail may say more. */
 #ifndef SANDGATE_PROXY_ACCESS_H
 #define SANDGATE_PROXY_ACCESS_H
 
@@ -8,8 +9,14 @@
 #define LOOP_MARK "sandgate"
 
 /* What can be told before any lookup. */
-enum failure access_check_request(const struct head *request, const struct proxy_options *options);
-enum failure access_check_route(const struct head *request, const struct target *target,
-                                const struct route *route);
+enum failure access_check_target(const struct head *request, const struct proxy_options *options,
+                                 const struct target *target, const char **detail);
+enum failure access_check_route(const struct head *request, const struct proxy_options *options,
+                                const struct target *target, const struct route *route,
+                                const char **detail);
+/* For a navigation by a valid signed link, which is to be traded for a cookie: for how many more
+ * seconds it is good. Otherwise 0. */
+uint64_t access_link_to_trade(const struct head *request, const struct proxy_options *options,
+                              const struct target *target, const struct route *route);
 
 #endif

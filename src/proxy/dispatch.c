@@ -5,7 +5,9 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/metric.h"
+#include "proxy/access.h"
 #include "proxy/exchange.h"
+#include "proxy/pass.h"
 #include "proxy/plan.h"
 #include "proxy/request_kind.h"
 
@@ -25,6 +27,7 @@ enum {
 METRIC(retries, "sandgate_retries_total", METRIC_COUNTER, "Requests that were sent a second time.");
 
 static void find_route(struct exchange *exchange);
+static void look_again_after(struct exchange *exchange, uint64_t pause_ms);
 
 static enum carrier choose_automatically(struct exchange *exchange)
 {
@@ -46,7 +49,7 @@ static enum carrier choose_automatically(struct exchange *exchange)
 static enum carrier choose_carrier(struct exchange *exchange, const struct route *route)
 {
     if (exchange->wants_tunnel)
-        return CARRY_HTTP1;
+        return exchange_is_plain_tcp(exchange) ? CARRY_TCP : CARRY_HTTP1;
     switch (route_protocol(route)) {
     case PROTOCOL_AUTO:
         return choose_automatically(exchange);
@@ -110,37 +113,91 @@ static bool dial_failure_stands(const struct dispatch *dispatch, const struct ro
             dispatch->failed_address == hash_address(route, dispatch->target.port));
 }
 
+static enum failure admit(struct exchange *exchange, struct route_entry *entry, const char **detail)
+{
+    const struct route *route = route_entry_route(entry);
+    uint64_t cap = route_max_requests(route) != 0 ? route_max_requests(route)
+                                                  : exchange->proxy->options->max_requests;
+
+    exchange->sandbox =
+        sandbox_enter(entry, target_id(&exchange->dispatch->target), &exchange->sandbox_link);
+    if (exchange->sandbox == NULL)
+        *detail = "out of memory";
+    else if (atomic_load_explicit(&exchange->sandbox->usage->in_flight, memory_order_relaxed) > cap)
+        return FAILURE_TOO_MANY_REQUESTS;
+    else if (sandbox_has_had_its_share(exchange->sandbox))
+        *detail = "this sandbox has too many requests in flight for what is left";
+    else
+        return FAILURE_NONE;
+    return FAILURE_OVERLOADED;
+}
+
+static void hold_until_awake(struct exchange *exchange, const struct route *route)
+{
+    struct dispatch *dispatch = exchange->dispatch;
+    const char *detail = NULL;
+    uint64_t pause_ms = 0;
+    enum failure failure = wake_wait(&dispatch->wake, &dispatch->target, route,
+                                     exchange->proxy->options, &pause_ms, &detail);
+
+    if (failure == FAILURE_NONE)
+        look_again_after(exchange, pause_ms);
+    else
+        exchange_fail(exchange, failure, detail);
+}
+
+static void connect_to_sandbox(struct exchange *exchange, struct route_entry *entry,
+                               const struct dial_target *dial)
+{
+    const struct route *route = route_entry_route(entry);
+    struct dispatch *dispatch = exchange->dispatch;
+    const char *detail = NULL;
+    enum failure failure = admit(exchange, entry, &detail);
+
+    wake_stop_waiting(&dispatch->wake, true);
+    if (failure != FAILURE_NONE) {
+        exchange_fail(exchange, failure, detail);
+        return;
+    }
+    dispatch->to_node = route_node_port(route) != 0;
+    dispatch->is_small = exchange->request_ended && buffer_size(&dispatch->body) <= SMALL_BODY_MAX;
+    exchange->sandbox->awaiting_count += dispatch->is_small;
+
+    struct destination destination = { *dial, &exchange->sandbox->tenant, !dispatch->to_node,
+                                       choose_carrier(exchange, route) };
+
+    connect_to(exchange, &destination, route);
+}
+
 static void follow_route(struct exchange *exchange, struct route_entry *entry)
 {
     const struct proxy_options *options = exchange->proxy->options;
     const struct route *route = route_entry_route(entry);
     struct dispatch *dispatch = exchange->dispatch;
-    struct destination destination = { 0 };
+    uint64_t link_seconds =
+        access_link_to_trade(dispatch->request, options, &dispatch->target, route);
+    struct dial_target dial;
     const char *detail = NULL;
-    enum failure failure = plan_route(dispatch->request, options, &dispatch->target, route,
-                                      &destination.dial, &detail);
 
     if (options->access_log != NULL)
         dispatch->route = route_retain(route);
-    if (failure != FAILURE_NONE) {
-        exchange_fail(exchange, failure, detail);
-    } else if (dial_failure_stands(dispatch, route)) {
-        exchange_fail(exchange, dispatch->dial_failure, dispatch->dial_detail);
-    } else if ((exchange->sandbox = sandbox_enter(entry, &exchange->sandbox_link)) == NULL) {
-        exchange_fail(exchange, FAILURE_OVERLOADED, "out of memory");
-    } else if (sandbox_has_had_its_share(exchange->sandbox)) {
-        exchange_fail(exchange, FAILURE_OVERLOADED,
-                      "this sandbox has too many requests in flight for what is left");
-    } else {
-        dispatch->to_node = route_node_port(route) != 0;
-        dispatch->is_small =
-            exchange->request_ended && buffer_size(&dispatch->body) <= SMALL_BODY_MAX;
-        exchange->sandbox->awaiting_count += dispatch->is_small;
-        destination.tenant = &exchange->sandbox->tenant;
-        destination.is_direct = !dispatch->to_node;
-        destination.carrier = choose_carrier(exchange, route);
-        connect_to(exchange, &destination, route);
+    if (link_seconds > 0) {
+        pass_send_trade(exchange->client, dispatch->request, link_seconds);
+        exchange_settle(exchange, 303, NULL);
+        exchange_finish(exchange, ENDED_WHOLE, NULL);
+        return;
     }
+    enum failure failure =
+        plan_route(dispatch->request, options, &dispatch->target, route, &dial, &detail);
+
+    if (failure == FAILURE_PAUSED)
+        hold_until_awake(exchange, route);
+    else if (failure != FAILURE_NONE)
+        exchange_fail(exchange, failure, detail);
+    else if (dial_failure_stands(dispatch, route))
+        exchange_fail(exchange, dispatch->dial_failure, dispatch->dial_detail);
+    else
+        connect_to_sandbox(exchange, entry, &dial);
 }
 
 static void on_lookup(struct route_waiter *waiter, enum lookup result, struct route_entry *entry)
@@ -198,6 +255,12 @@ static void on_pause_over(struct timer *timer)
     doubt_and_find_route(CONTAINER_OF(timer, struct exchange, timer));
 }
 
+static void look_again_after(struct exchange *exchange, uint64_t pause_ms)
+{
+    exchange->timer.fire = on_pause_over;
+    timer_start(&exchange->timer, pause_ms);
+}
+
 /* An app that was started a moment ago may be about to listen, and no client retries by itself. */
 static bool wait_for_port(struct exchange *exchange)
 {
@@ -210,9 +273,8 @@ static bool wait_for_port(struct exchange *exchange)
 
     if (waited >= patience)
         return false;
-    exchange->timer.fire = on_pause_over;
-    timer_start(&exchange->timer,
-                size_min(size_min(waited + FIRST_PAUSE_MS, LONGEST_PAUSE_MS), patience - waited));
+    look_again_after(
+        exchange, size_min(size_min(waited + FIRST_PAUSE_MS, LONGEST_PAUSE_MS), patience - waited));
     return true;
 }
 
@@ -335,6 +397,7 @@ void dispatch_end(struct exchange *exchange)
     forget_route(exchange);
     task_cancel(&dispatch->start);
     route_cache_cancel(exchange->proxy->routes, &dispatch->lookup);
+    wake_stop_waiting(&dispatch->wake, false);
     pool_cancel(&dispatch->connection);
     buffer_clear(&dispatch->body);
     head_free_clone(dispatch->trailers);

@@ -93,7 +93,7 @@ static void on_request(void *owner, struct stream *client, const struct http_pee
         *exchange = (struct exchange){ .proxy = owner,
                                        .client = client,
                                        .request_ended = end,
-                                       .wants_tunnel = request->upgrade.size > 0 };
+                                       .wants_tunnel = head_asks_for_tunnel(request) };
     }
     if (exchange == NULL || !dispatch_begin(exchange, request, peer)) {
         block_free(exchange);

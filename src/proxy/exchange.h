@@ -13,6 +13,7 @@
 #include "proxy/proxy.h"
 #include "proxy/sandbox.h"
 #include "proxy/target.h"
+#include "proxy/wake.h"
 
 /* How much of a body is kept so that its request could be sent again. */
 enum {
@@ -37,6 +38,7 @@ struct dispatch {
     const struct route *route; /* held while a dial or the access log needs it */
     struct task start;
     struct route_waiter lookup;
+    struct wake_waiter wake;
     struct pool_waiter connection;
     uint64_t started_us, bytes_received;
     uint64_t first_refused_at;
@@ -68,6 +70,12 @@ struct exchange {
     bool ends_upload : 1;   /* once this reply is over, the rest of the request is of no use */
     bool cut_by_status : 1; /* gRPC, which has its own way to say that a reply was cut */
 };
+
+/* While dispatching: is it a CONNECT whose next hop is the sandbox itself? */
+static inline bool exchange_is_plain_tcp(const struct exchange *exchange)
+{
+    return !exchange->dispatch->to_node && head_is_connect(exchange->dispatch->request);
+}
 
 /* exchange.c */
 

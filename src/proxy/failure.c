@@ -50,10 +50,11 @@ enum failure failure_of_refusal(unsigned status)
 static const struct rpc_code *rpc_code_of(unsigned status)
 {
     static const struct rpc_code codes[] = {
-        { 403, "7", "permission_denied" },  { 408, "4", "deadline_exceeded" },
-        { 429, "8", "resource_exhausted" }, { 501, "12", "unimplemented" },
-        { 502, "14", "unavailable" },       { 503, "14", "unavailable" },
-        { 504, "4", "deadline_exceeded" },  { 508, "13", "internal" },
+        { 403, "7", "permission_denied" }, { 404, "12", "unimplemented" },
+        { 408, "4", "deadline_exceeded" }, { 429, "8", "resource_exhausted" },
+        { 501, "12", "unimplemented" },    { 502, "14", "unavailable" },
+        { 503, "14", "unavailable" },      { 504, "4", "deadline_exceeded" },
+        { 508, "13", "internal" },
     };
     static const struct rpc_code otherwise = { 400, "3", "invalid_argument" };
 

@@ -24,11 +24,21 @@
       "The route leads to an address that the gateway does not dial")                              \
     X(CROSS_SITE, "cross_site", 403, "http_request_denied",                                        \
       "Pages of other sites may not use this gateway unless --allow-origin names them")            \
-    X(CONNECT, "method_not_allowed", 405, "http_request_denied", "CONNECT is not allowed")         \
+    X(PASS_REFUSED, "link_invalid", 403, "http_request_denied",                                    \
+      "The sandbox is private, and its signed link or cookie is not valid")                        \
+    X(TCP_FORBIDDEN, "tcp_forbidden", 403, "http_request_denied", "CONNECT is not allowed")        \
+    X(RESUME_REFUSED, "resume_refused", 403, "http_request_denied",                                \
+      "The sandbox is paused, and may not be resumed")                                             \
+    X(RESERVED_PATH, "reserved_path", 404, "http_request_denied",                                  \
+      "This endpoint is reserved for the control plane")                                           \
     X(REQUEST_TIMEOUT, "request_timeout", 408, "http_request_error", "The request was too slow")   \
     X(TARGET_TOO_LONG, "target_too_long", 414, "http_request_error", "The URL is too long")        \
     X(WRONG_DOMAIN, "wrong_domain", 421, "destination_not_found",                                  \
       "The host is not in a domain that this gateway serves")                                      \
+    X(TOO_MANY_REQUESTS, "too_many_requests", 429, "connection_limit_reached",                     \
+      "The sandbox has too many requests in flight")                                               \
+    X(RESUME_LIMITED, "resume_limited", 429, "http_request_denied",                                \
+      "The sandbox is paused, and a limit keeps it from being resumed")                            \
     X(HEAD_TOO_LARGE, "head_too_large", 431, "http_request_error", "The request is over a limit")  \
     X(NOT_IMPLEMENTED, "not_implemented", 501, "http_request_error",                               \
       "The request is not supported")                                                              \
@@ -49,6 +59,8 @@
     X(API_UNREACHABLE, "api_unreachable", 503, "destination_unavailable",                          \
       "The control plane cannot be reached")                                                       \
     X(PAUSED, "sandbox_paused", 503, "destination_unavailable", "The sandbox is paused")           \
+    X(RESUME_FAILED, "resume_failed", 503, "destination_unavailable",                              \
+      "The sandbox is paused, and could not be resumed")                                           \
     X(OVERLOADED, "overloaded", 503, "connection_limit_reached", "The gateway is overloaded")      \
     X(UPSTREAM_SILENT, "upstream_silent", 504, "http_response_timeout",                            \
       "The sandbox stayed silent for too long")                                                    \

@@ -2,6 +2,8 @@
 
 #include "http/syntax.h"
 #include "proxy/access.h"
+#include "proxy/cookies.h"
+#include "proxy/pass.h"
 
 #define CLIENT_CLAIMS                                                                              \
     (FIELD_BIT(FIELD_FORWARDED) | FIELD_BIT(FIELD_X_FORWARDED_FOR) |                               \
@@ -12,7 +14,7 @@
 /* The new head, and the text that it has beyond the request's. */
 struct draft {
     struct head head;
-    struct buffer host, origin, path;
+    struct buffer host, origin, path, query, cookies;
     struct slice port;
     char port_digits[DECIMAL_SIZE], client_ip[ADDRESS_TEXT_SIZE];
     bool trusted, to_node, masked;
@@ -183,12 +185,17 @@ void forward_send_head(struct stream *upstream, const struct forwarding *from, b
     }
     if (from->target->prefix.size > 0)
         strip_prefix(&draft, from->target->prefix);
+    draft.head.target = pass_strip_query(draft.head.target, &draft.query);
     copy_fields(&draft, from);
+    cookies_strip_pass(&draft.head, &draft.cookies);
     add_own_fields(&draft, from);
-    draft.head.failed |= draft.host.failed || draft.origin.failed || draft.path.failed;
+    draft.head.failed |=
+        draft.host.failed || draft.origin.failed || draft.path.failed || draft.query.failed;
     stream_send_head(upstream, &draft.head, end);
     head_release(&draft.head);
     buffer_clear(&draft.host);
     buffer_clear(&draft.origin);
     buffer_clear(&draft.path);
+    buffer_clear(&draft.query);
+    buffer_clear(&draft.cookies);
 }

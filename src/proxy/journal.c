@@ -61,11 +61,6 @@ void journal_use(struct journal *journal, struct sink *access_log)
     journal->access_log = access_log;
 }
 
-static char hex_digit(uint64_t value)
-{
-    return "0123456789abcdef"[value % 16];
-}
-
 void journal_new_request_id(char id[REQUEST_ID_SIZE])
 {
     static _Thread_local uint64_t seed[2];

@@ -14,7 +14,7 @@ struct target_grammar {
 };
 
 struct api_options {
-    const char *host; /* NULL without a control plane; an IPv6 address has no brackets */
+    const char *host; /* NULL when there is none; an IPv6 address has no brackets */
     uint16_t port;
     bool tls;
 };
@@ -36,6 +36,18 @@ struct proxy_options {
     /* Exceptions to that refusal, as "scheme://host[:port]". */
     const char *const *allowed_origins;
     size_t allowed_origin_count;
+
+    /* The first signs links; any of them opens one. */
+    const char *const *link_secrets;
+    size_t link_secret_count;
+    bool shared_cookies;
+    uint64_t max_requests; /* for a route that sets none */
+
+    struct api_options resume;
+    const char *resume_path;
+    const char *resume_token; /* may be NULL */
+    uint64_t wake_timeout_ms;
+    uint64_t max_wake_waiters;
 
     struct sink *access_log; /* NULL for none */
 

@@ -5,16 +5,17 @@
 enum failure plan_target(const struct head *request, const struct proxy_options *options,
                          struct target *target, const char **detail)
 {
-    enum failure failure = access_check_request(request, options);
+    enum failure failure = target_find(request, options, target, detail);
 
-    return failure != FAILURE_NONE ? failure : target_find(request, options, target, detail);
+    return failure != FAILURE_NONE ? failure
+                                   : access_check_target(request, options, target, detail);
 }
 
 enum failure plan_route(const struct head *request, const struct proxy_options *options,
                         const struct target *target, const struct route *route,
                         struct dial_target *dial, const char **detail)
 {
-    enum failure failure = access_check_route(request, target, route);
+    enum failure failure = access_check_route(request, options, target, route, detail);
     bool to_node = route_node_port(route) != 0, port_is_named = to_node || route_maps_ports(route);
 
     if (failure != FAILURE_NONE)
@@ -28,7 +29,8 @@ enum failure plan_route(const struct head *request, const struct proxy_options *
     *dial = (struct dial_target){ route_address(route), route_dial_port(route, target->port),
                                   options->dev || port_is_named ? GUARD_ROUTE : GUARD_NO_LOOPBACK,
                                   options->connect_timeout_ms };
-    if (route_uses_tls(route))
+    /* What a tunnel carries to the sandbox itself is the client's affair. */
+    if (route_uses_tls(route) && (to_node || !head_is_connect(request)))
         dial->tls = (struct tls_peer){ options->upstream_tls, route_tls_server_name(route),
                                        route_tls_skips_verify(route) };
     return dial->port == 0 ? FAILURE_PORT_NOT_OPEN : FAILURE_NONE;

@@ -19,6 +19,7 @@ struct upstream {
     struct timer timer;    /* until it is ready, and while it is idle */
     uint32_t waiter_count;
     bool http2, shared, ready;
+    bool is_plain_tcp;
     bool is_trial; /* dialled for no request */
 };
 
@@ -221,9 +222,12 @@ static void on_dialled(void *owner, const struct dial_result *result)
         discard(upstream, result->failure, result->detail);
         return;
     }
-    upstream->channel = upstream->http2
-                            ? h2_channel_open(result->conn, result->early, &events, upstream)
-                            : h1_channel_open(result->conn, &events, upstream);
+    if (upstream->http2)
+        upstream->channel = h2_channel_open(result->conn, result->early, &events, upstream);
+    else if (upstream->is_plain_tcp)
+        upstream->channel = tcp_channel_open(result->conn, &events, upstream);
+    else
+        upstream->channel = h1_channel_open(result->conn, &events, upstream);
     if (upstream->channel == NULL) {
         discard(upstream, DIAL_EXHAUSTED, "out of connections or memory");
     } else if (upstream->channel->ready) {
@@ -326,7 +330,7 @@ bool pool_open(struct pool *pool, const struct destination *to, struct pool_wait
     *stream = NULL;
     if (origin == NULL)
         return false;
-    if (!to->wants_new_connection) {
+    if (!to->wants_new_connection && to->carrier != CARRY_TCP) {
         if (to->carrier != CARRY_HTTP1)
             upstream = find_http2(origin, tenant);
         if (upstream == NULL && to->carrier == CARRY_HTTP2_IF_READY)
@@ -337,6 +341,8 @@ bool pool_open(struct pool *pool, const struct destination *to, struct pool_wait
     bool ok = upstream != NULL ? (*stream = open_stream(upstream)) != NULL
                                : await_connection(origin, tenant, needs_http2, waiter);
 
+    if (ok && to->carrier == CARRY_TCP)
+        waiter->upstream->is_plain_tcp = true;
     origin_release(origin);
     return ok;
 }

@@ -33,6 +33,7 @@ enum carrier {
     CARRY_HTTP2_SHARED,
     /* HTTP/2 if a connection is ready. Otherwise HTTP/1.1, while one is tried on the side. */
     CARRY_HTTP2_IF_READY,
+    CARRY_TCP,
 };
 
 struct destination {

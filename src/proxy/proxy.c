@@ -30,6 +30,7 @@ void proxy_free(struct proxy *proxy)
         return;
     INVARIANT(proxy->exchange_count == 0);
     journal_use(&proxy->journal, NULL);
+    wake_cancel_calls();
     pool_close(&proxy->pool);
     free(proxy);
 }

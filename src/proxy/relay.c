@@ -2,6 +2,7 @@
  * nothing more than each source being told the other stream's room. */
 #include "http/options.h"
 #include "http/websocket.h"
+#include "proxy/cookies.h"
 #include "proxy/exchange.h"
 #include "proxy/forward.h"
 #include "proxy/request_kind.h"
@@ -17,12 +18,18 @@ static bool is_only_uploading(const struct exchange *exchange)
     return exchange->reply_ended && !exchange->is_tunnel;
 }
 
-static void note_activity(struct exchange *exchange)
+static void restart_timer(struct exchange *exchange)
 {
     timer_start(&exchange->timer,
                 is_only_uploading(exchange) && stream_room(exchange->upstream) == 0
                     ? UNREAD_UPLOAD_MS
                     : exchange->proxy->options->stream_idle_timeout_ms);
+}
+
+static void note_activity(struct exchange *exchange, enum direction direction, size_t size)
+{
+    if (exchange->sandbox != NULL)
+        usage_note_data(exchange->sandbox->usage, direction, size);
 }
 
 static void on_silence(struct timer *timer)
@@ -35,7 +42,7 @@ static void finish_or_go_on(struct exchange *exchange)
     if (exchange->reply_ended && (exchange->request_ended || exchange->ends_upload))
         exchange_finish(exchange, ENDED_WHOLE, NULL);
     else
-        note_activity(exchange);
+        restart_timer(exchange);
 }
 
 static void after_data(struct exchange *exchange, struct stream *sink, bool end)
@@ -88,6 +95,7 @@ static void on_request_data(void *owner, struct piece piece, bool end)
     if (exchange->dispatch != NULL)
         exchange->dispatch->bytes_received += piece_size(piece);
     if (keep_body(exchange, piece.bytes) && upstream_takes_body(exchange)) {
+        note_activity(exchange, FROM_CLIENT, piece_size(piece));
         stream_send_data(exchange->upstream, piece, end);
         after_data(exchange, exchange->upstream, end);
     }
@@ -146,6 +154,7 @@ static void send_kept_body(struct exchange *exchange)
 {
     const struct dispatch *dispatch = exchange->dispatch;
 
+    note_activity(exchange, FROM_CLIENT, buffer_size(&dispatch->body));
     stream_send_data(exchange->upstream, (struct piece){ buffer_view(&dispatch->body) },
                      exchange->request_ended && dispatch->trailers == NULL);
     if (dispatch->trailers != NULL)
@@ -170,10 +179,10 @@ static const char *check_reply(struct exchange *exchange, const struct head *rep
     struct dispatch *dispatch = exchange->dispatch;
     const struct head *request = dispatch->request;
     /* Such a client takes any 2xx for an open tunnel, and cannot check the key itself. */
-    bool is_extended_connect = exchange->wants_tunnel && request->version == HTTP_2;
+    bool is_extended_connect = request->upgrade.size > 0 && request->version == HTTP_2;
 
     if (reply->status == 101) {
-        if (!was_offered(request->upgrade, reply->upgrade))
+        if (!head_is_connect(request) && !was_offered(request->upgrade, reply->upgrade))
             return "it switches to a protocol that was not offered";
         if (is_extended_connect && !websocket_is_accepted(request, reply))
             return "its Sec-WebSocket-Accept is wrong";
@@ -197,9 +206,14 @@ static void on_reply_head(void *owner, const struct head *reply, bool end)
         exchange_fail(exchange, FAILURE_BAD_REPLY, fault);
         return;
     }
-    stream_send_head(exchange->client, reply, end);
+    if (head_has(reply, FIELD_SET_COOKIE) && exchange->sandbox != NULL)
+        cookies_send_reply(exchange->client, reply, exchange->dispatch->request->authority,
+                           exchange->proxy->options->shared_cookies, end);
+    else
+        stream_send_head(exchange->client, reply, end);
+    note_activity(exchange, TO_CLIENT, 0);
     if (reply->status < 200 && reply->status != 101) {
-        note_activity(exchange);
+        restart_timer(exchange);
         return;
     }
     exchange->is_tunnel = reply->status == 101;
@@ -222,6 +236,7 @@ static void on_reply_data(void *owner, struct piece piece, bool end)
     struct exchange *exchange = owner;
 
     journal_count_bytes(exchange->entry, TO_CLIENT, piece_size(piece));
+    note_activity(exchange, TO_CLIENT, piece_size(piece));
     stream_send_data(exchange->client, piece, end);
     exchange->reply_ended = end;
     after_data(exchange, exchange->client, end);
@@ -253,7 +268,7 @@ static void on_upstream_writable(void *owner)
     struct exchange *exchange = owner;
 
     if (is_only_uploading(exchange))
-        note_activity(exchange);
+        restart_timer(exchange);
     stream_resume(exchange->client);
 }
 
@@ -275,13 +290,19 @@ void relay_begin(struct exchange *exchange, struct stream *upstream, const struc
 
     exchange->upstream = upstream;
     stream_attach(upstream, &events, exchange);
+    exchange->timer.fire = on_silence;
+    if (exchange_is_plain_tcp(exchange)) {
+        on_reply_head(exchange, &(struct head){ .status = 101, .content_length = LENGTH_UNKNOWN },
+                      false);
+        return;
+    }
     forward_send_head(upstream, &forwarding, is_bare);
+    note_activity(exchange, FROM_CLIENT, 0);
     if (!is_bare && !exchange->wants_tunnel) {
         send_kept_body(exchange);
         if (dispatch->is_retry || buffer_size(&dispatch->body) > REPLAY_MAX ||
             dispatch->request->content_length > REPLAY_MAX)
             drop_body_copy(exchange);
     }
-    exchange->timer.fire = on_silence;
-    note_activity(exchange);
+    restart_timer(exchange);
 }

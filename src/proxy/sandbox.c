@@ -31,10 +31,12 @@ static void on_unused(struct tenant *tenant)
     struct sandbox *sandbox = CONTAINER_OF(tenant, struct sandbox, tenant);
 
     route_unpin(&sandbox->pin);
+    if (sandbox->usage != NULL)
+        usage_release(sandbox->usage);
     block_free(sandbox);
 }
 
-static struct sandbox *sandbox_new(struct route_entry *entry)
+static struct sandbox *sandbox_new(struct route_entry *entry, struct slice id)
 {
     static const struct route_pin_events events = { on_superseded, on_gone };
     struct sandbox *sandbox = block_alloc(sizeof *sandbox);
@@ -42,17 +44,19 @@ static struct sandbox *sandbox_new(struct route_entry *entry)
     if (sandbox == NULL)
         return NULL;
     *sandbox = (struct sandbox){ .pin.events = &events, .tenant.on_unused = on_unused };
-    if (route_pin(entry, &sandbox->pin))
+    sandbox->usage = usage_hold(id);
+    if (sandbox->usage != NULL && route_pin(entry, &sandbox->pin))
         return sandbox;
-    block_free(sandbox);
+    on_unused(&sandbox->tenant);
     return NULL;
 }
 
-struct sandbox *sandbox_enter(struct route_entry *entry, struct link *exchange_link)
+struct sandbox *sandbox_enter(struct route_entry *entry, struct slice id,
+                              struct link *exchange_link)
 {
     struct route_pin *pin = route_entry_pin(entry);
     struct sandbox *sandbox =
-        pin != NULL ? CONTAINER_OF(pin, struct sandbox, pin) : sandbox_new(entry);
+        pin != NULL ? CONTAINER_OF(pin, struct sandbox, pin) : sandbox_new(entry, id);
 
     if (sandbox == NULL)
         return NULL;
@@ -61,6 +65,7 @@ struct sandbox *sandbox_enter(struct route_entry *entry, struct link *exchange_l
     list_append(&sandbox->exchanges, exchange_link);
     busy_sandboxes += sandbox->exchange_count++ == 0;
     all_exchanges++;
+    atomic_fetch_add_explicit(&sandbox->usage->in_flight, 1, memory_order_relaxed);
     return sandbox;
 }
 
@@ -69,6 +74,7 @@ void sandbox_leave(struct sandbox *sandbox, struct link *exchange_link)
     link_remove(exchange_link);
     busy_sandboxes -= --sandbox->exchange_count == 0;
     all_exchanges--;
+    atomic_fetch_sub_explicit(&sandbox->usage->in_flight, 1, memory_order_relaxed);
     tenant_release(&sandbox->tenant);
 }
 

@@ -4,11 +4,13 @@
 #define SANDGATE_PROXY_SANDBOX_H
 
 #include "proxy/pool.h"
+#include "proxy/usage.h"
 #include "routes/cache.h"
 
 struct sandbox {
     struct route_pin pin;
     struct tenant tenant;
+    struct usage *usage;
     struct link exchanges;
     uint32_t exchange_count;
     uint32_t awaiting_count; /* small requests that have no reply yet */
@@ -17,7 +19,8 @@ struct sandbox {
 };
 
 /* Adds an exchange to the run that the entry describes. NULL when memory has run out. */
-struct sandbox *sandbox_enter(struct route_entry *entry, struct link *exchange_link);
+struct sandbox *sandbox_enter(struct route_entry *entry, struct slice id,
+                              struct link *exchange_link);
 void sandbox_leave(struct sandbox *sandbox, struct link *exchange_link);
 
 /* When connections or memory run short, the sandboxes that hold the most get no new requests. */
