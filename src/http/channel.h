@@ -13,7 +13,7 @@ struct channel_events {
     /* channel_vacancies() or channel_is_idle() may have changed. */
     void (*on_change)(void *owner);
     /* The channel is gone. Streams that were open on it are told by their own events. */
-    void (*on_closed)(void *owner, const char *why);
+    void (*on_closed)(void *owner, enum cut cut, const char *why);
 };
 
 struct channel_ops {

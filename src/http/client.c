@@ -140,7 +140,7 @@ static void on_line_change(void *owner)
     task_schedule(&line->client->assign);
 }
 
-static void on_line_closed(void *owner, const char *why)
+static void on_line_closed(void *owner, enum cut cut, const char *why)
 {
     struct line *line = owner;
 

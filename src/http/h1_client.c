@@ -23,7 +23,7 @@ static struct h1_client *client_of(struct h1 *h1)
 
 static void end_connection(struct h1_client *self, enum conn_ending ending, const char *why)
 {
-    self->channel.events->on_closed(self->channel.owner, why);
+    self->channel.events->on_closed(self->channel.owner, CUT_BROKEN, why);
     h1_close(&self->h1, ending);
 }
 

@@ -180,7 +180,7 @@ static void take_end(struct h1 *h1, enum read_result result)
         h1->input = INPUT_ENDED;
         h1->stream.events->on_data(h1->stream.owner, (struct piece){ 0 }, true);
     } else {
-        h1->role->on_broken(h1, CUT_BROKEN,
+        h1->role->on_broken(h1, conn_is_exhausted(h1->conn) ? CUT_EXHAUSTED : CUT_BROKEN,
                             result == READ_ERROR ? conn_error_text(h1->conn)
                                                  : "the connection closed early");
     }

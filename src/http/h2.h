@@ -50,6 +50,8 @@ struct h2_session {
     size_t owned_count;                     /* of streams */
     size_t unsent_heads, unsent_head_bytes; /* in nghttp2's queue */
     uint32_t noise, noise_second;
+    bool resize_failed;
+    void *kept_block;
 };
 
 struct h2_stream {
@@ -72,7 +74,9 @@ struct h2_stream {
     bool drops_body : 1;
     bool cut_after_queue : 1;
     bool reset_by_peer : 1;
+    bool given_up : 1; /* so nothing more is passed on, even if the reset has to wait for memory */
     bool reset_by_us : 1;
+    bool reset_is_due : 1; /* and the timer says when we stop waiting for it to be sent */
 };
 
 struct h2_role {
@@ -90,7 +94,7 @@ struct h2_role {
     /* At the end of each turn in which anything happened, before sending. */
     void (*on_turn)(struct h2_session *session);
     /* Once, before the streams are cut. */
-    void (*on_end)(struct h2_session *session, const char *why);
+    void (*on_end)(struct h2_session *session, enum cut cut, const char *why);
     void (*free)(struct h2_session *session);
 };
 

@@ -107,12 +107,12 @@ static void on_turn(struct h2_session *session)
     channel->events->on_change(channel->owner);
 }
 
-static void on_end(struct h2_session *session, const char *why)
+static void on_end(struct h2_session *session, enum cut cut, const char *why)
 {
     struct channel *channel = &client_of(session)->channel;
 
     if (channel->events != NULL)
-        channel->events->on_closed(channel->owner, why);
+        channel->events->on_closed(channel->owner, cut, why);
 }
 
 static void free_client(struct h2_session *session)

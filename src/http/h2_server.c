@@ -328,7 +328,7 @@ static void on_timeout(struct timer *timer)
         h2_session_abandon(&self->session, NGHTTP2_NO_ERROR, "a head did not arrive in time");
 }
 
-static void on_end(struct h2_session *session, const char *why)
+static void on_end(struct h2_session *session, enum cut cut, const char *why)
 {
     struct h2_server *self = server_of(session);
 

@@ -138,7 +138,7 @@ static int on_frame(nghttp2_session *engine, const nghttp2_frame *frame, void *a
     struct h2_session *session = argument;
     struct h2_stream *stream = h2_stream_find(session, frame->hd.stream_id);
 
-    if (stream != NULL)
+    if (stream != NULL && !stream->given_up)
         pass_frame(stream, frame);
     if (session->fields.open)
         h2_fields_clear(&session->fields);
@@ -170,7 +170,8 @@ static int on_frame_not_sent(nghttp2_session *engine, const nghttp2_frame *frame
     h2_forget_unsent_head(session, &frame->headers);
     if (stream != NULL && frame->headers.cat != NGHTTP2_HCAT_REQUEST)
         h2_stream_reset(stream, NGHTTP2_INTERNAL_ERROR);
-    return 0;
+    /* That is nghttp2's word for running out of memory while it compresses. */
+    return error == NGHTTP2_ERR_HEADER_COMP ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
 }
 
 static int on_stream_close(nghttp2_session *engine, int32_t id, uint32_t error_code, void *argument)
@@ -182,15 +183,15 @@ static int on_stream_close(nghttp2_session *engine, int32_t id, uint32_t error_c
         return 0;
     /* nghttp2 resets some streams for the peer's faults without any other word to us. */
     if (error_code != NGHTTP2_NO_ERROR && error_code != NGHTTP2_REFUSED_STREAM && stream->owned &&
-        stream->fault == NULL && !stream->reset_by_peer && !stream->reset_by_us)
+        stream->fault == NULL && !stream->reset_by_peer && !stream->given_up)
         blame_peer(session, id, "the stream broke the rules of HTTP/2");
     if (stream->fault != NULL)
         h2_stream_finish(stream, CUT_MALFORMED, stream->fault);
     else if (error_code == NGHTTP2_REFUSED_STREAM && !stream->has_final_head)
         h2_stream_finish(stream, CUT_UNPROCESSED, "the stream was refused");
     else
-        h2_stream_finish(stream, stream->reset_by_us ? CUT_EXHAUSTED : CUT_BROKEN,
-                         stream->reset_by_us ? "out of memory" : "the stream was reset");
+        h2_stream_finish(stream, stream->given_up ? CUT_EXHAUSTED : CUT_BROKEN,
+                         stream->given_up ? "out of memory" : "the stream was reset");
     return 0;
 }
 
@@ -201,7 +202,7 @@ static void end_with(struct h2_session *session, enum conn_ending ending, enum c
         return;
     conn_close(session->conn, ending);
     session->conn = NULL;
-    session->role->on_end(session, why);
+    session->role->on_end(session, cut, why);
     task_schedule(&session->work);
     for (struct link *link; (link = list_first(&session->streams)) != NULL;) {
         struct h2_stream *stream = CONTAINER_OF(link, struct h2_stream, link);
@@ -289,7 +290,7 @@ static void on_readable(void *owner)
     if (result == READ_DATA)
         h2_session_feed(session, bytes);
     else if (result != READ_WAIT)
-        h2_session_end(session, CUT_BROKEN,
+        h2_session_end(session, conn_is_exhausted(session->conn) ? CUT_EXHAUSTED : CUT_BROKEN,
                        result == READ_ERROR ? conn_error_text(session->conn)
                                             : "the connection closed early");
 }
@@ -309,6 +310,7 @@ static void on_work(struct task *task)
     if (session->conn == NULL) {
         h2_fields_clear(&session->fields);
         nghttp2_session_del(session->engine);
+        block_free(session->kept_block);
         buffer_charge(-(ptrdiff_t)session->unsent_head_bytes);
         session->role->free(session);
         return;
@@ -335,14 +337,27 @@ static void *engine_zeroed(size_t count, size_t size, void *unused)
     return __builtin_mul_overflow(count, size, &size) ? NULL : block_zeroed(size);
 }
 
-static void *engine_resize(void *block, size_t size, void *unused)
+static void *engine_resize(void *block, size_t size, void *argument)
 {
-    return block_resize(block, size);
+    struct h2_session *session = argument;
+    void *resized = block_resize(block, size);
+
+    session->resize_failed = resized == NULL;
+    return resized;
 }
 
-static void engine_free(void *block, void *unused)
+/* When nghttp2 1.52 cannot grow its queue, it frees the DATA frame but leaves it on its stream,
+ * and frees it again with the session. So the block freed next lasts as long as the session. */
+static void engine_free(void *block, void *argument)
 {
-    block_free(block);
+    struct h2_session *session = argument;
+
+    if (block == NULL || block == session->kept_block)
+        return;
+    block_free(session->resize_failed ? session->kept_block : block);
+    if (session->resize_failed)
+        session->kept_block = block;
+    session->resize_failed = false;
 }
 
 static void set_callbacks(nghttp2_session_callbacks *callbacks)
@@ -376,7 +391,7 @@ static void set_options(nghttp2_option *options)
 
 static bool start_engine(struct h2_session *session)
 {
-    nghttp2_mem memory = { NULL, engine_alloc, engine_free, engine_zeroed, engine_resize };
+    nghttp2_mem memory = { session, engine_alloc, engine_free, engine_zeroed, engine_resize };
     nghttp2_session_callbacks *callbacks = NULL;
     nghttp2_option *options = NULL;
     nghttp2_session *engine = NULL;

@@ -24,10 +24,16 @@ static void on_timer(struct timer *timer)
 {
     struct h2_stream *stream = CONTAINER_OF(timer, struct h2_stream, timer);
 
-    if (stream->in_engine)
-        h2_stream_reset(stream, NGHTTP2_INTERNAL_ERROR);
-    else
+    if (!stream->in_engine) {
         h2_stream_finish(stream, CUT_EXHAUSTED, "out of memory");
+    } else if (stream->reset_is_due && stream->session->owned_count == 0) {
+        h2_session_end(stream->session, CUT_BROKEN, "the peer has stopped reading");
+    } else {
+        /* A peer that reads nothing never gets the reset, which would keep the stream for ever. */
+        timer_start(timer, http_options.idle_timeout_ms);
+        h2_stream_reset(stream, NGHTTP2_INTERNAL_ERROR);
+        stream->reset_is_due = stream->reset_by_us;
+    }
 }
 
 void h2_stream_init(struct h2_stream *stream, struct h2_session *session,
@@ -75,6 +81,7 @@ void h2_stream_reset(struct h2_stream *stream, uint32_t error_code)
 {
     if (stream->reset_by_us)
         return;
+    stream->given_up = true;
     stream->reset_by_us =
         stream->in_engine && nghttp2_submit_rst_stream(stream->session->engine, NGHTTP2_FLAG_NONE,
                                                        stream->id, error_code) == 0;
@@ -172,7 +179,7 @@ void h2_stream_take_data(struct h2_stream *stream, struct slice bytes)
     stream->received += bytes.size;
     stream->withheld += (uint32_t)bytes.size;
     stream->session->withheld += bytes.size;
-    if (stream->stream.events != NULL)
+    if (stream->stream.events != NULL && !stream->given_up)
         stream->stream.events->on_data(stream->stream.owner, (struct piece){ bytes }, false);
     h2_resume(&stream->stream);
 }

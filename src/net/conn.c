@@ -89,8 +89,10 @@ static void watch_edges(struct conn *conn)
         return;
     conn->edge_triggered = true;
     event_del(&conn->event);
-    if (!watch(conn, EV_READ | EV_WRITE | EV_ET))
+    if (!watch(conn, EV_READ | EV_WRITE | EV_ET)) {
+        conn_fail(conn, ENOMEM);
         conn_close_socket(conn);
+    }
 }
 
 static void offer_input(struct conn *conn)
@@ -187,6 +189,11 @@ const char *conn_error_text(const struct conn *conn)
     const char *text = conn->tls == NULL ? NULL : conn_tls_error_text(conn);
 
     return text != NULL ? text : strerror(conn->error);
+}
+
+bool conn_is_exhausted(const struct conn *conn)
+{
+    return conn->error == ENOMEM;
 }
 
 static bool may_send(const struct conn *conn)

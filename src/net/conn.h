@@ -53,6 +53,8 @@ void conn_resume(struct conn *conn);
 bool conn_peer_left(struct conn *conn, bool end_counts);
 /* Words for the last READ_ERROR. */
 const char *conn_error_text(const struct conn *conn);
+/* Has it failed for lack of our own memory? */
+bool conn_is_exhausted(const struct conn *conn);
 
 void conn_write(struct conn *conn, struct slice bytes);
 /* To write in place: append to this buffer, which is then sent like any other bytes. */

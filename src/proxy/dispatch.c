@@ -369,7 +369,8 @@ void dispatch_recover(struct exchange *exchange, enum cut cut, const char *why)
         find_route(exchange);
     } else if (dispatch->target.source == TARGET_API) {
         exchange_fail(exchange, FAILURE_API_UNREACHABLE, why);
-    } else if (cut == CUT_EXHAUSTED) {
+    } else if (cut == CUT_EXHAUSTED || (cut == CUT_UNPROCESSED && !dispatch->is_retry)) {
+        /* Where we could not try again, the client may. */
         exchange_fail(exchange, FAILURE_OVERLOADED, why);
     } else {
         exchange_fail(exchange, cut == CUT_MALFORMED ? FAILURE_BAD_REPLY : FAILURE_UPSTREAM_BROKE,

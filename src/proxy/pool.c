@@ -189,13 +189,15 @@ static void give_up_on_http2(struct upstream *upstream)
     discard(upstream, DIAL_WRONG_PROTOCOL, "it does not speak HTTP/2");
 }
 
-static void on_channel_closed(void *owner, const char *why)
+static void on_channel_closed(void *owner, enum cut cut, const char *why)
 {
     struct upstream *upstream = owner;
 
     upstream->channel = NULL;
     if (upstream->ready)
         close_unused(upstream);
+    else if (cut == CUT_EXHAUSTED)
+        discard(upstream, DIAL_EXHAUSTED, why);
     else
         give_up_on_http2(upstream);
 }

@@ -52,6 +52,7 @@ static void valid_requests_are_read(void **state)
 {
     static const struct row rows[] = {
         ROW(GET "\r\n", "[GET / h][end]"),
+        ROW("\r\n\r\n" GET "\r\n", "[GET / h][end]"),
         ROW("\r\n" GET "\r\n", "[GET / h][end]"),
         ROW("GET / HTTP/1.0\r\n\r\n", "[GET / ][end]"),
         ROW("OPTIONS * HTTP/1.1\r\nhOST:h:80\r\n\r\n", "[OPTIONS * h:80][end]"),

@@ -108,7 +108,7 @@ static void on_refusal(void *owner, struct stream *stream, const struct http_pee
     stream_close(stream);
 }
 
-static void on_closed(void *owner, const char *why)
+static void on_closed(void *owner, enum cut cut, const char *why)
 {
 }
 
