@@ -1,5 +1,6 @@
 #include "app/value.h"
 
+#include <stdio.h>
 #include <strings.h>
 
 #include "admin/callers.h"

@@ -41,6 +41,7 @@ struct h2_session {
     struct conn *conn; /* NULL once the session has ended */
     struct task work;
     struct link streams;
+    struct link stalled; /* those whose owner has no room, the longest first */
     struct h2_fields fields;
     struct h2_screen screen;
     size_t queued;   /* bytes that streams wait to send */
@@ -57,7 +58,7 @@ struct h2_session {
 struct h2_stream {
     struct stream stream; /* has events while it has an owner */
     struct h2_session *session;
-    struct link link;
+    struct link link, stalled_link;
     struct buffer queue;
     struct head *trailers; /* to send after the queue */
     struct timer timer;    /* for a stream that has no owner, or no engine, to end it */

@@ -60,6 +60,7 @@ static void stop_withholding(struct h2_stream *stream)
 {
     stream->session->withheld -= stream->withheld;
     stream->withheld = 0;
+    link_remove(&stream->stalled_link);
     task_schedule(&stream->session->work);
 }
 
@@ -157,11 +158,15 @@ void h2_resume(struct stream *base)
 {
     struct h2_stream *stream = stream_of(base);
 
-    if (stream->withheld == 0 || (base->events != NULL && base->events->room(base->owner) == 0))
+    if (stream->withheld == 0)
         return;
-    stop_withholding(stream);
-    if (stream->in_engine)
-        reopen_window(stream);
+    if (base->events == NULL || base->events->room(base->owner) > 0) {
+        stop_withholding(stream);
+        if (stream->in_engine)
+            reopen_window(stream);
+    } else if (!link_is_listed(&stream->stalled_link)) {
+        list_append(&stream->session->stalled, &stream->stalled_link);
+    }
 }
 
 /* nghttp2 would wait for half of the whole window, which stalled streams may never let happen. */
@@ -174,6 +179,19 @@ void h2_reopen_connection_window(struct h2_session *session)
         nghttp2_submit_window_update(session->engine, NGHTTP2_FLAG_NONE, 0, (int32_t)passed_on);
 }
 
+/* Hundreds of stalled streams would otherwise stop every other on their connection for good. */
+static void keep_connection_window_open(struct h2_session *session)
+{
+    while (session->withheld > session->budget - session->budget / 8 &&
+           !list_is_empty(&session->stalled)) {
+        struct h2_stream *longest =
+            CONTAINER_OF(list_first(&session->stalled), struct h2_stream, stalled_link);
+
+        stop_withholding(longest);
+        h2_stream_reset(longest, NGHTTP2_INTERNAL_ERROR);
+    }
+}
+
 void h2_stream_take_data(struct h2_stream *stream, struct slice bytes)
 {
     stream->received += bytes.size;
@@ -182,6 +200,7 @@ void h2_stream_take_data(struct h2_stream *stream, struct slice bytes)
     if (stream->stream.events != NULL && !stream->given_up)
         stream->stream.events->on_data(stream->stream.owner, (struct piece){ bytes }, false);
     h2_resume(&stream->stream);
+    keep_connection_window_open(stream->session);
 }
 
 void h2_stream_wake_sender(struct h2_stream *stream)

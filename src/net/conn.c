@@ -63,10 +63,20 @@ void conn_fail(struct conn *conn, int error)
     conn_resume(conn);
 }
 
+static void reset_on_close(const struct conn *conn)
+{
+    struct linger at_once = { .l_onoff = 1 };
+
+    setsockopt(conn->fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+}
+
 void conn_close_socket(struct conn *conn)
 {
     if (conn->fd < 0)
         return;
+    /* Bytes that could not be sent must not look like a clean end. */
+    if (conn_unsent(conn) > 0 || conn_is_exhausted(conn))
+        reset_on_close(conn);
     conn_fail(conn, ECONNABORTED);
     conn_set_idle(conn, false);
     event_del(&conn->event);
@@ -388,12 +398,8 @@ void conn_close(struct conn *conn, enum conn_ending ending)
         linger_start(conn);
         return;
     }
-    /* Bytes that could not be sent must not look like a clean end. */
-    if (ending == CONN_RESET || conn_unsent(conn) > 0 || conn->error == ENOMEM) {
-        struct linger at_once = { .l_onoff = 1 };
-
-        setsockopt(conn->fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
-    }
+    if (ending == CONN_RESET)
+        reset_on_close(conn);
     conn->handler = NULL;
     conn_close_socket(conn);
     task_cancel(&conn->wake);
