@@ -91,7 +91,7 @@ def test_a_blank_line_before_a_request_is_ignored(gateway, sandbox, route):
 
 
 @pytest.mark.parametrize("line, error", [
-    ("CONNECT {host}:443 HTTP/1.1", (405, "method_not_allowed")),
+    ("CONNECT {host}:443 HTTP/1.1", (403, "tcp_forbidden")),
     ("GET / HTTP/3.0", (505, "version_not_supported")),
     ("GET /a b HTTP/1.1", (400, "bad_request")),
     ("GET nowhere HTTP/1.1", (400, "bad_request")),

@@ -27,7 +27,7 @@ def test_a_host_that_repeats_the_authority_is_sent_once(client, sandbox, route):
 def test_plain_connect_is_refused(client, sandbox, route):
     request = client.h2.open_stream()
     request.send_fields({":method": "CONNECT", ":authority": f"{route.host}:443"}, end=False)
-    assert request.reply().error == (405, "method_not_allowed")
+    assert request.reply().error == (403, "tcp_forbidden")
 
 
 def test_padding_and_empty_frames_are_not_part_of_the_body(client, sandbox, route):

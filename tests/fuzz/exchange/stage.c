@@ -63,6 +63,7 @@ static void set_options(void)
                                             .path_routing = true,
                                             .api = { "api.test", 80 },
                                             .max_hops = 2,
+                                            .max_requests = 100,
                                             .access_log = &access_log,
                                             .connect_timeout_ms = 5000,
                                             .port_wait_ms = 1000,
