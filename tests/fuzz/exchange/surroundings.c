@@ -184,7 +184,8 @@ void route_unpin(struct route_pin *pin)
 {
     struct route_entry *entry = entry_of(pin);
 
-    *(struct route_pin **)pin->state = NULL;
+    if (pin->state != NULL)
+        *(struct route_pin **)pin->state = NULL;
     if (entry != NULL)
         entry->pin = NULL;
 }

@@ -98,7 +98,7 @@ static void on_request(void *owner, struct stream *stream, const struct http_pee
                        const struct head *head, bool end)
 {
     attach(owner, stream);
-    on_head(owner, head, end || head->upgrade.size > 0);
+    on_head(owner, head, end || head_asks_for_tunnel(head));
 }
 
 static void on_refusal(void *owner, struct stream *stream, const struct http_peer *peer,
