@@ -9,6 +9,8 @@
 enum {
     BODY_MAX = 1024 * 1024,
     MESSAGE_SIZE = 512,
+    LIMIT_DEFAULT = 100,
+    LIMIT_MAX = 1000,
 };
 
 struct allocation {
@@ -47,6 +49,17 @@ struct slice call_query(const struct call *call, const char *name)
             return at->value;
     }
     return SLICE("");
+}
+
+bool call_page_limit(struct call *call, uint64_t *limit)
+{
+    struct slice given = call_query(call, "limit");
+
+    *limit = LIMIT_DEFAULT;
+    if (given.size == 0 || (slice_to_number(given, LIMIT_MAX, limit) && *limit > 0))
+        return true;
+    call_fail(call, CALL_BAD_REQUEST, "limit must be a number from 1 to %d", LIMIT_MAX);
+    return false;
 }
 
 void *call_alloc(struct call *call, size_t size)

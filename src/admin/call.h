@@ -47,6 +47,8 @@ struct call {
 
 /* A parameter of the query, decoded and followed by NUL; empty only if it is absent. */
 struct slice call_query(const struct call *call, const char *name);
+/* The `limit` of a listing, or its default. False once the call has been answered. */
+bool call_page_limit(struct call *call, uint64_t *limit);
 /* Zeroed memory that is freed with the call. NULL when it has run out. */
 void *call_alloc(struct call *call, size_t size);
 /* Has the call release this value at its end, and returns it. NULL gives NULL, and so does a lack

@@ -2,11 +2,6 @@
 
 #include "admin/json_text.h"
 
-enum {
-    LIMIT_DEFAULT = 100,
-    LIMIT_MAX = 1000,
-};
-
 struct fleet *fleet_of(struct call *call)
 {
     const struct fleet_api *api = call->context;
@@ -79,18 +74,15 @@ static void reply_with_page(void *owner, const struct fleet_result *result)
 void fleet_list(struct call *call, const struct fleet_listing *listing)
 {
     struct fleet *fleet = fleet_of(call);
-    uint64_t limit = LIMIT_DEFAULT;
+    uint64_t limit;
 
-    if (fleet == NULL)
+    if (fleet == NULL || !call_page_limit(call, &limit))
         return;
-    struct slice wanted = call_query(call, "limit");
     struct page *page = call_alloc(call, sizeof *page);
     json_t *items = call_keep(call, json_array());
 
     if (page == NULL || items == NULL) {
         call_fail_memory(call);
-    } else if (wanted.size > 0 && (!slice_to_number(wanted, LIMIT_MAX, &limit) || limit == 0)) {
-        call_fail(call, CALL_BAD_REQUEST, "limit must be a number from 1 to %d", LIMIT_MAX);
     } else {
         *page =
             (struct page){ call, listing, { call_query(call, "cursor"), limit, add_item }, items };

@@ -4,8 +4,6 @@
 #include "admin/routes.h"
 
 enum {
-    LIMIT_DEFAULT = 100,
-    LIMIT_MAX = 1000,
     /* A page that has found nothing scans on, up to this many times. */
     SCANS_MAX = 20,
 };
@@ -137,7 +135,7 @@ static void scan(struct page *page, struct slice cursor)
 
 void route_list(struct call *call)
 {
-    struct slice limit = call_query(call, "limit"), prefix = call_query(call, "prefix");
+    struct slice prefix = call_query(call, "prefix");
     struct page *page = call_alloc(call, sizeof *page);
     json_t *routes = call_keep(call, json_array());
     char folded[SANDBOX_ID_MAX];
@@ -146,10 +144,10 @@ void route_list(struct call *call)
         call_fail_memory(call);
         return;
     }
-    *page = (struct page){ call, call->context, .limit = LIMIT_DEFAULT, .routes = routes };
-    if (limit.size > 0 && (!slice_to_number(limit, LIMIT_MAX, &page->limit) || page->limit == 0))
-        call_fail(call, CALL_BAD_REQUEST, "limit must be a number from 1 to %d", LIMIT_MAX);
-    else if (prefix.size > 0 && !sandbox_id_fold(prefix, folded))
+    *page = (struct page){ call, call->context, .routes = routes };
+    if (!call_page_limit(call, &page->limit))
+        return;
+    if (prefix.size > 0 && !sandbox_id_fold(prefix, folded))
         call_fail(call, CALL_BAD_REQUEST, "prefix is not valid: " SANDBOX_ID_RULE);
     else if (route_table_key(page->table, call, (struct slice){ folded, prefix.size },
                              &page->prefix))

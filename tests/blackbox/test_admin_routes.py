@@ -11,6 +11,7 @@ import pytest
 from support.admin import SPEC, Admin
 from support.environment import MIB
 from support.process import run_tool
+from support.redis_groups import Cluster
 from support.redis_server import DOMAIN, new_id
 from support.sandbox import answer
 from support.wait import wait_for
@@ -43,6 +44,23 @@ def test_a_route_serves_from_its_put_until_its_delete(admin, id, start_sandbox):
     assert admin.delete(id).status == 204
     wait_for(lambda: client.get(host).status == 502, "the deletion")
     assert admin.get(id).error == admin.delete(id).error == (404, "not_found")
+
+
+def test_null_counts_as_absent(admin, id):
+    body = b'{"address": "a", "owner": null, "ttl": null, "token": null}'
+    assert admin.call("PUT", f"/v1/routes/{id}", body).json == {"id": id, "address": "a"}
+    assert admin.get(id).json == {"id": id, "address": "a"}
+
+
+def test_a_cluster_is_written_and_listed_on_every_primary(start_gateway, start_redis):
+    cluster = Cluster(start_redis)
+    admin, ids = Admin(start_gateway(redis=cluster.url)), {f"s{n}" for n in range(40)}
+    for id in ids:
+        assert admin.put(id, address="10.0.0.1", execution="e").status == 200
+    assert all(primary.client.dbsize() for primary in cluster.primaries)
+    assert set(admin.routes("limit=5")) == ids
+    assert {admin.delete(id, "?execution=e").status for id in ids} == {204}
+    assert admin.routes() == {}
 
 
 def test_an_id_is_folded_as_in_a_host(admin, id):

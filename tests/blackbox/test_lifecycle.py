@@ -18,6 +18,7 @@ from pathlib import Path
 
 import pytest
 
+from support.admin import Admin
 from support.command import run_sandgate
 from support.environment import BINARY, KIB, MIB
 from support.exchanges import assert_flows, open_stream, open_tunnel
@@ -441,6 +442,16 @@ def test_an_upgrade_runs_the_new_file_and_can_move_a_port(
     assert Path(f"/proc/{upgrade(gateway)}/exe").samefile(newer)
     assert_exits(gateway)
     assert (is_listening(old_port), is_listening(new_port)) == (False, True)
+
+
+def test_an_upgrade_keeps_the_admin_token_and_the_probe_listener(start_gateway, upgrade):
+    port = free_port()
+    gateway = start_gateway(probes=f"127.0.0.1:{port}")
+    admin = Admin(gateway)
+    upgrade(gateway)
+    assert_exits(gateway)
+    assert admin.get("absent").error == (404, "not_found")
+    assert Admin(gateway, "", port).call("GET", "/readyz").status == 200
 
 
 def test_a_failed_upgrade_changes_nothing(start_gateway, program, config, host):
