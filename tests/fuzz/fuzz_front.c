@@ -1,7 +1,8 @@
-/* The two parsers that decide who is asking and for what: the PROXY header, and the target.
- * For the latter the input's lines are the authority, the path, and then "name:value" fields. */
+/* The parsers that decide who is asking and for what: the PROXY header, the target, and access.
+ * For the last two the input's lines are the authority, the path, and then "name:value" fields. */
 #include <stdio.h>
 
+#include "front_access.h"
 #include "fuzz.h"
 #include "net/proxy_protocol.h"
 #include "proxy/target.h"
@@ -68,6 +69,8 @@ static void check_target(const struct head *request, const struct proxy_options 
     INVARIANT((target.prefix.size > 0) == (target.source == TARGET_BY_PATH));
     INVARIANT(target.source != TARGET_BY_PATH || options->path_routing);
     check_host_for_node(&target, options);
+    if (options->path_routing)
+        check_access(request, &target, options);
 
     /* Neither headers nor the path can override a host that names a sandbox. */
     failure =
@@ -83,12 +86,13 @@ static void check_targets(struct slice input)
     static const char *const domains[] = { "sbx.test" };
     struct head request = HEAD_EMPTY;
 
+    request.method = SLICE("GET");
     request.authority = slice_split(&input, '\n');
     request.target = slice_split(&input, '\n');
     while (input.size > 0) {
         struct slice value = slice_split(&input, '\n'), name = slice_split(&value, ':');
 
-        head_add(&request, name, value);
+        head_add(&request, name, slice_trim(value));
     }
     for (unsigned choice = 0; choice < 8; choice++) {
         check_target(&request, &(struct proxy_options){ &grammars[choice & 1], domains,
@@ -96,6 +100,7 @@ static void check_targets(struct slice input)
                                                         .path_routing = choice >= 4,
                                                         .api.host = choice >= 4 ? "api" : NULL });
     }
+    check_filters(&request);
     head_release(&request);
 }
 

@@ -30,7 +30,7 @@ struct message {
     int64_t length; /* as declared, or negative */
     size_t sent;
     bool begun, ended, abandoned, has_trailers;
-    bool ends_with_connection;
+    bool ends_with_connection, opens_tunnel;
 
     /* As its receiver has seen it. */
     enum fate fate;

@@ -211,8 +211,7 @@ static bool read_some(struct peer *peer)
 static void read_end(struct peer *peer)
 {
     const struct call *call = peer->arrivals[0].call;
-    bool is_declined = peer->side == SANDBOX && call != NULL && call->from[SANDBOX].status != 101 &&
-                       call->from[SANDBOX].status != 200;
+    bool is_declined = peer->side == SANDBOX && call != NULL && !call->from[SANDBOX].opens_tunnel;
 
     arrival_end(peer->arrivals, peer->h1.state == UNTIL_END && !peer->was_reset && !is_declined
                                     ? FATE_WHOLE
@@ -276,6 +275,7 @@ static bool send_head(struct call *call, struct peer *peer, const struct outline
     else if (outline->body == BODY_NONE && outline->status >= 200)
         peer_write(peer, SLICE("Content-Length: 0\r\n"));
     peer_write(peer, SLICE("\r\n"));
+    message->opens_tunnel = outline->body == BODY_TUNNEL;
     message->ends_with_connection = outline->body >= BODY_UNFRAMED;
     message->ended = message->length == 0;
     return true;

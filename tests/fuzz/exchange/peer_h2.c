@@ -249,9 +249,11 @@ static bool send_head(struct call *call, struct peer *peer, const struct outline
         message->window = NGHTTP2_INITIAL_WINDOW_SIZE;
         arrival_on(peer, message->stream)->call = call;
         put_field(block, SLICE(":method"), is_tunnel ? SLICE("CONNECT") : outline->method);
-        put_field(block, SLICE(":scheme"), SLICE("http"));
         put_field(block, SLICE(":authority"), outline->host);
-        put_field(block, SLICE(":path"), outline->path);
+        if (!slice_equals(outline->method, SLICE("CONNECT"))) {
+            put_field(block, SLICE(":scheme"), SLICE("http"));
+            put_field(block, SLICE(":path"), outline->path);
+        }
         if (is_tunnel)
             put_field(block, SLICE(":protocol"), SLICE("websocket"));
     }

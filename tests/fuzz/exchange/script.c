@@ -98,8 +98,9 @@ static void read_request_line(struct step *step, struct slice line, struct outli
         outline->method = SLICE("GET");
     step->call->is_head = is(outline->method, "HEAD");
     step->call->is_post = is(outline->method, "POST");
-    /* The gateway ignores an upgrade in HTTP/1.0. */
-    if (step->call->is_upgrade && step->peer->dialect == H1_0)
+    /* The gateway ignores an upgrade in HTTP/1.0, and a plain tunnel has no head to name its call.
+     */
+    if ((step->call->is_upgrade && step->peer->dialect == H1_0) || is(outline->method, "CONNECT"))
         obscure(step->peer);
 }
 

@@ -22,7 +22,7 @@ struct dial {
     struct timer timer;
     dial_done_fn *done;
     void *owner;
-    bool http2;
+    enum dialect dialect;
 };
 
 struct route_entry {
@@ -36,6 +36,7 @@ struct route_entry {
 
 struct surroundings surroundings;
 
+static const uint16_t tcp_port = 22;
 static uint8_t token_digest[TOKEN_DIGEST_SIZE];
 static struct route_entry entries[] = {
     { "h1" },
@@ -47,6 +48,7 @@ static struct route_entry entries[] = {
       { .node_port = 5007, .node_kind = NODE_SANDGATE, .protocol = PROTOCOL_H2C_SHARED } },
     { "masked", { .host_mask = SLICE_INIT("localhost:${PORT}"), .max_requests = 2 } },
     { "private", { .token_digest = token_digest } },
+    { "tcp", { .tcp_ports = &tcp_port, .tcp_port_count = 1 } },
     { "paused", { .paused = true } },
 };
 /* A pin's state is its place here. */
@@ -71,7 +73,7 @@ static void finish_dial(struct dial *dial)
 
     dial_cancel(dial);
     memory.in_gateway = false;
-    int fd = surroundings.dials_fail ? -1 : peer_open(SANDBOX, finished.http2 ? H2 : H1);
+    int fd = surroundings.dials_fail ? -1 : peer_open(SANDBOX, finished.dialect);
 
     memory.in_gateway = true;
     result.conn = fd < 0 ? NULL : conn_open(fd);
@@ -98,7 +100,9 @@ struct dial *dial_start(const struct dial_target *target, dial_done_fn *done, vo
                            .timer.fire = on_dial_timer,
                            .done = done,
                            .owner = owner,
-                           .http2 = target->tls.protocol == ALPN_HTTP2 };
+                           .dialect = target->port == tcp_port             ? RAW
+                                      : target->tls.protocol == ALPN_HTTP2 ? H2
+                                                                           : H1 };
     if (surroundings.dial_delay_ms > 0)
         timer_start(&dial->timer, surroundings.dial_delay_ms);
     else
