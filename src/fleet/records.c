@@ -7,6 +7,12 @@
 /* Far above any real sum or time, and low enough that adding a node's holds up cannot wrap. */
 #define STORED_MAX (UINT64_C(1) << 56)
 
+/* Redis keeps a hash of short values as a list, which it searches from the start. One value of this
+ * size makes it a table, so that finding a run costs the same however many there are. */
+enum {
+    NODE_TEXT_LEAST = 65
+};
+
 static const char *const statuses[] = { "ready", "draining" };
 static const char *const report_kinds[] = { "list", "totals" };
 static const char *const node_kinds[] = { [NODE_E2B] = "e2b", [NODE_SANDGATE] = "sandgate" };
@@ -140,6 +146,8 @@ static struct reader after_preamble(struct slice text)
 
 void node_format(const struct node *node, struct buffer *text)
 {
+    size_t start = buffer_size(text);
+
     buffer_append(text, slice_of(statuses[node->draining]));
     put_text(text, report_kinds[node->totals_only]);
     put_number(text, node->reported_at);
@@ -151,6 +159,8 @@ void node_format(const struct node *node, struct buffer *text)
     put_number(text, node->sequence);
     put_text(text, node->boot_id);
     put_text(text, node->labels);
+    for (size_t size = buffer_size(text) - start; size < NODE_TEXT_LEAST; size++)
+        buffer_append(text, SLICE(" "));
 }
 
 bool node_parse(struct slice text, struct node *node)

@@ -101,6 +101,13 @@ def test_a_commit_whose_hold_was_lost_must_fit_again(start_replica, store):
     assert fleet.allocated("n1") == (2, 1024)
 
 
+def test_a_long_list_is_applied_in_one_write(start_replica):
+    fleet = start_replica()
+    for execution in "first", "second":
+        fleet.report("n1", sandboxes=[run(f"s{n}", execution, 1, 2) for n in range(6000)])
+        assert fleet.allocated("n1") == (6000, 12000)
+
+
 def test_a_new_replica_can_place_at_once(start_replica):
     start_replica().report("n1")
     assert start_replica().place("abc").status == 200
@@ -121,7 +128,7 @@ def test_the_stored_format_is_as_documented_and_another_version_is_refused(start
     fleet, placement = start_replica(), "sandgate:placement:{sandgate:route:abc}"
     fleet.report("n1", node_port=5007, labels=["a", "b"], boot_id="boot", sequence=7)
     fleet.start("abc", execution="e", owner="team a")
-    ledger = {name.decode(): value.decode().split(" ")
+    ledger = {name.decode(): value.decode().split()
               for name, value in store.client.hgetall("sandgate:node:{n1}").items()}
     del ledger["node"][2], ledger["counters"][1], ledger["run:abc:e"][1]
     assert ledger == {"node": "ready list 4 8192 0 10.0.0.1 5007 e2b 7 boot a,b".split(),
@@ -129,6 +136,7 @@ def test_the_stored_format_is_as_documented_and_another_version_is_refused(start
     stored = store.client.get(placement).decode().split(" ")
     assert [stored[0], stored[2], *stored[4:]] == "v1 committed 2 1024 n1 e team a".split()
     assert store.client.hkeys("sandgate:nodes") == [b"n1"]
+    assert store.client.object("encoding", "sandgate:node:{n1}") == b"hashtable"
 
     store.client.set(placement, "v2 1 committed 1 2 1024 n1 e ")
     store.client.hset("sandgate:node:{n1}", "counters", "v2 1 0 0")
