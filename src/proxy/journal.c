@@ -130,10 +130,18 @@ static char *put_time(char *at)
     return slice_copy(at, cached.text);
 }
 
+/* A client can put a query or a fragment in a path, and even in a host. */
+static struct slice before_query(struct slice text)
+{
+    struct slice start = slice_split(&text, '?');
+
+    return slice_split(&start, '#');
+}
+
 static char *put_request(char *at, const struct outcome *outcome)
 {
     const struct head *request = outcome->request;
-    struct slice target = request->target, path = slice_split(&target, '?');
+    struct slice path = before_query(request->target);
     char ip[ADDRESS_TEXT_SIZE];
 
     at = put_text(at, TEXT_KEY("client"), address_format_ip(&outcome->peer->address, ip));
@@ -142,7 +150,7 @@ static char *put_request(char *at, const struct outcome *outcome)
     at = put_text(at, TEXT_KEY("method"), request->method);
     /* What could not be parsed may be a URL with a password in it. */
     if (!slice_contains(request->authority, '@'))
-        at = put_text(at, TEXT_KEY("host"), request->authority);
+        at = put_text(at, TEXT_KEY("host"), before_query(request->authority));
     if (slice_starts_with(path, SLICE("/")))
         at = put_text(at, TEXT_KEY("path"), path);
     return put_text(at, TEXT_KEY("traceparent"), head_value_named(request, SLICE("traceparent")));
