@@ -21,6 +21,7 @@ enum {
 struct journal_entry {
     uint64_t started_us;
     uint64_t bytes[2];
+    bool is_error;
     size_t size;
     char text[];
 };
@@ -42,7 +43,8 @@ METRIC(first_byte, "sandgate_time_to_first_byte_seconds", METRIC_HISTOGRAM,
 METRIC(relayed, "sandgate_relayed_bytes_total", METRIC_COUNTER, "Bytes of bodies and tunnels.",
        METRIC_LABEL("direction", directions));
 METRIC(cuts, "sandgate_streams_cut_total", METRIC_COUNTER,
-       "Requests that did not run to their end, by who ended them.", METRIC_LABEL("by", enders));
+       "Requests that ended early with no error reply, by who ended them.",
+       METRIC_LABEL("by", enders));
 
 static void flush(struct task *task)
 {
@@ -192,7 +194,9 @@ static struct journal_entry *make_entry(const struct outcome *outcome, uint64_t 
     struct journal_entry *entry = block_alloc(sizeof *entry + size);
 
     if (entry != NULL) {
-        *entry = (struct journal_entry){ outcome->started_us, { outcome->bytes_received }, size };
+        *entry = (struct journal_entry){
+            outcome->started_us, { outcome->bytes_received }, failure != NULL, size
+        };
         memcpy(entry->text, text, size);
     }
     return entry;
@@ -207,7 +211,9 @@ struct journal_entry *journal_open(struct journal *journal, const struct outcome
         metric_add(&errors, outcome->failure->failure, 1);
     else if (outcome->status != 0)
         metric_observe_us(&first_byte, waited_us);
-    return journal->access_log == NULL ? NULL : make_entry(outcome, waited_us);
+    if (journal->access_log == NULL && outcome->failure == NULL)
+        return NULL;
+    return make_entry(outcome, waited_us);
 }
 
 void journal_count_bytes(struct journal_entry *entry, enum direction direction, size_t size)
@@ -220,7 +226,8 @@ void journal_count_bytes(struct journal_entry *entry, enum direction direction, 
 void journal_close(struct journal *journal, struct journal_entry *entry, enum ending ending,
                    const char *why)
 {
-    metric_add(&cuts, ending, 1);
+    if (entry == NULL || !entry->is_error)
+        metric_add(&cuts, ending, 1);
     if (entry == NULL)
         return;
     struct slice cause = slice_of(why);

@@ -45,7 +45,7 @@ struct outcome {
 void journal_use(struct journal *journal, struct sink *access_log);
 
 void journal_new_request_id(char id[REQUEST_ID_SIZE]);
-/* Each request gets both of these calls, once. The entry is NULL when no log is kept. */
+/* Each request gets both of these calls, once. The entry may be NULL. */
 struct journal_entry *journal_open(struct journal *journal, const struct outcome *outcome);
 void journal_close(struct journal *journal, struct journal_entry *entry, enum ending ending,
                    const char *why);
