@@ -211,7 +211,11 @@ static bool read_some(struct peer *peer)
 static void read_end(struct peer *peer)
 {
     const struct call *call = peer->arrivals[0].call;
-    bool is_declined = peer->side == SANDBOX && call != NULL && !call->from[SANDBOX].opens_tunnel;
+    /* There is a tunnel once the sandbox has opened it, and the gateway has not answered instead.
+     */
+    bool is_declined = peer->side == SANDBOX && call != NULL &&
+                       (!call->from[SANDBOX].opens_tunnel || call->from[SANDBOX].status == 0 ||
+                        call->from[SANDBOX].is_gateways);
 
     arrival_end(peer->arrivals, peer->h1.state == UNTIL_END && !peer->was_reset && !is_declined
                                     ? FATE_WHOLE
