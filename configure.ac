@@ -27,6 +27,8 @@ SG_TRY_FLAGS([-fstack-clash-protection])
 SG_TRY_FLAGS([-fcf-protection])
 SG_TRY_FLAGS([-mbranch-protection=standard])
 SG_TRY_FLAGS([-fPIE -fno-plt])
+# gcc would clear and copy small structures with `rep`, which is slow to start.
+SG_TRY_FLAGS([-mstringop-strategy=libcall])
 AC_ARG_ENABLE([lto], [AS_HELP_STRING([--enable-lto], [optimise across files when linking])])
 AS_IF([test "$enable_lto" = yes], [SG_TRY_FLAGS([-flto=auto])])
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make every warning an error])])

@@ -78,6 +78,7 @@ void *block_alloc(size_t size)
     if (spare == NULL)
         return hand_out(malloc(sizeof *spare + capacity), capacity);
     spares[rank] = spare->next;
+    __builtin_prefetch(spare->next, 1);
     spare_bytes -= capacity;
     return hand_out(spare, capacity);
 }

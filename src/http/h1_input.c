@@ -5,9 +5,9 @@
 
 enum {
     /* Room for a head and a modest body. What a larger body has beyond this can be spliced. */
-    HEAD_READ_SIZE = 68 * 1024,
+    HEAD_READ_SIZE = 18 * 1024,
     /* Below this, copying is cheaper than two splices. */
-    SPLICE_SIZE = 32 * 1024,
+    SPLICE_SIZE = 16 * 1024,
 };
 
 static bool is_server(const struct h1 *h1)
@@ -231,13 +231,21 @@ static void read_once(struct h1 *h1, size_t most)
         if (result != READ_WAIT)
             take_end(h1, result);
     } else if (pipe != NULL) {
-        h1->bulk = pipe->size >= BUFFER_FLOOR;
+        h1->bulk = pipe->size >= SPLICE_SIZE;
         h1->surplus = false;
         pass_data(h1, (struct piece){ .pipe = pipe });
     } else {
         h1->bulk = bytes.size >= SPLICE_SIZE;
         take(h1, bytes);
     }
+}
+
+/* A large body is usually there with its head, and the two are best sent on together. */
+static void read_head_and_body(struct h1 *h1, size_t most)
+{
+    read_once(h1, most);
+    if (h1->conn != NULL && h1->bulk && h1->input == INPUT_SIZED && (most = read_allowance(h1)) > 0)
+        read_once(h1, most);
 }
 
 /* A client that leaves cancels its request. A server that leaves may still have a whole reply in
@@ -269,6 +277,8 @@ static void on_readable(void *owner)
     } else if (h1->backlog && h1->input != INPUT_COMPLETE) {
         conn_resume(h1->conn);
         take(h1, (struct slice){ 0 });
+    } else if (h1->input == INPUT_HEAD) {
+        read_head_and_body(h1, most);
     } else {
         read_once(h1, most);
     }

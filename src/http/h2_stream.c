@@ -9,7 +9,7 @@
 
 enum {
     WINDOW_MAX = 2 * 1024 * 1024,
-    WINDOW_GROWTH = 4
+    WINDOW_GROWTH = 16
 };
 
 /* Windows are promises of memory, and together may take only a part of the thread's. */

@@ -326,8 +326,6 @@ void conn_write_pipe(struct conn *conn, struct pipe *pipe)
     }
     conn->pipe = pipe;
     conn->before_pipe = (uint32_t)buffer_size(&conn->wire);
-    /* There is nothing to gain by gathering, and the pipe is free again the sooner. */
-    send_pending(conn);
 }
 
 void conn_half_close(struct conn *conn)

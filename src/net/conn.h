@@ -13,8 +13,8 @@ struct pipe;
 struct ssl_st;
 
 struct conn_handler {
-    /* Read once, or not at all. Not reading pauses the connection until conn_resume(), though
-     * more calls may come, so that the owner can ask conn_peer_left(). */
+    /* Read once or twice, or not at all. Not reading pauses the connection until conn_resume(),
+     * though more calls may come, so that the owner can ask conn_peer_left(). */
     void (*on_readable)(void *owner);
     /* All that was written has gone to the kernel. May be NULL. */
     void (*on_drained)(void *owner);

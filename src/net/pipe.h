@@ -14,7 +14,7 @@ struct pipe {
 enum {
     PIPE_CAPACITY = 1024 * 1024,
     /* Each takes two descriptors. */
-    PIPES_PER_THREAD = 16,
+    PIPES_PER_THREAD = 32,
 };
 
 /* An empty pipe, or NULL when all are out: the caller copies instead. */

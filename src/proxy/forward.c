@@ -1,5 +1,6 @@
 #include "proxy/forward.h"
 
+#include "base/buffer.h"
 #include "http/syntax.h"
 #include "proxy/access.h"
 #include "proxy/cookies.h"
@@ -74,7 +75,8 @@ static void write_host_for_node(struct buffer *host, const struct forwarding *fr
     buffer_append(host, domain);
 }
 
-void forward_host(struct buffer *host, const struct forwarding *from)
+/* Writes nothing where the request's own Host will do. */
+static void write_host(struct buffer *host, const struct forwarding *from)
 {
     if (from->route == NULL)
         return;
@@ -178,7 +180,7 @@ void forward_send_head(struct stream *upstream, const struct forwarding *from, b
     };
 
     draft.port = slice_from_number(draft.port_digits, from->target->port);
-    forward_host(&draft.host, from);
+    write_host(&draft.host, from);
     if (buffer_size(&draft.host) > 0) {
         draft.head.authority = buffer_view(&draft.host);
         draft.masked = !draft.to_node;

@@ -2,7 +2,6 @@
 #ifndef SANDGATE_PROXY_FORWARD_H
 #define SANDGATE_PROXY_FORWARD_H
 
-#include "base/buffer.h"
 #include "http/server.h"
 #include "proxy/target.h"
 
@@ -14,8 +13,6 @@ struct forwarding {
     const struct proxy_options *options;
 };
 
-/* Appends the Host that the next hop gets, unless that is the request's own. Ignores the peer. */
-void forward_host(struct buffer *host, const struct forwarding *forwarding);
 void forward_send_head(struct stream *upstream, const struct forwarding *forwarding, bool end);
 
 #endif
