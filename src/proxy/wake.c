@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/metric.h"
 #include "http/client.h"
+#include "net/timer.h"
 
 enum {
     POLL_MS = 25,
@@ -25,7 +26,7 @@ struct resume_call {
     struct link link;
     struct wake_waiter waiter;
     struct http_client *client;
-    struct task finish;
+    struct timer finish;
     SSL_CTX *tls;
     char host[HOST_NAME_SIZE];
 };
@@ -77,12 +78,12 @@ void wake_stop_waiting(struct wake_waiter *waiter, bool is_awake)
     waiter->usage = NULL;
 }
 
-static void finish_call(struct task *task)
+static void finish_call(struct timer *timer)
 {
-    struct resume_call *call = CONTAINER_OF(task, struct resume_call, finish);
+    struct resume_call *call = CONTAINER_OF(timer, struct resume_call, finish);
 
     http_client_free(call->client);
-    task_cancel(task);
+    timer_stop(timer);
     link_remove(&call->link);
     wake_stop_waiting(&call->waiter, false);
     tls_context_release(call->tls);
@@ -111,7 +112,8 @@ static void on_reply(void *owner, const struct http_reply *reply)
     struct usage *usage = call->waiter.usage;
     unsigned status = reply->head == NULL ? 0 : reply->head->status;
 
-    task_schedule(&call->finish);
+    /* A failed call stays, or its claim would be forgotten along with the last waiter. */
+    timer_start(&call->finish, status / 100 == 2 ? 0 : AFTER_FAILURE_MS);
     if (status / 100 == 2) {
         metric_add(&resumes, 0, 1);
         return;
@@ -157,7 +159,7 @@ static bool start_call(const struct target *target, const struct route *route,
 
     if (call == NULL)
         return false;
-    call->finish.run = finish_call;
+    call->finish.fire = finish_call;
     call->tls = options->resume.tls ? options->upstream_tls : NULL;
     tls_context_hold(call->tls);
     slice_copy(call->host, slice_first(slice_of(options->resume.host), sizeof call->host - 1));
