@@ -66,7 +66,10 @@ static enum failure check_passes(const struct head *request, const struct proxy_
     bool has_own_host = target->source == TARGET_BY_HOST;
     struct slice link = pass_in_query(request->target);
     struct slice cookie = has_own_host ? cookies_find_pass(request) : SLICE("");
+    bool is_for_frames = slice_starts_with(cookie, SLICE(PASS_FRAME_MARK));
 
+    if (is_for_frames)
+        cookie = slice_skip(cookie, sizeof PASS_FRAME_MARK - 1);
     if (link.size == 0 && cookie.size == 0)
         return FAILURE_TOKEN_MISSING;
     if (!has_own_host && opens_page(request))
@@ -75,7 +78,7 @@ static enum failure check_passes(const struct head *request, const struct proxy_
         return FAILURE_NONE;
     else if (pass_check(cookie, target, route, options) == 0)
         *detail = "it has expired, has been revoked, or is for another sandbox or port";
-    else if (!initiator_may_use_cookie(request, target, options))
+    else if (!initiator_may_use_cookie(request, is_for_frames, target, options))
         *detail = "another page may not use it";
     else
         return FAILURE_NONE;

@@ -63,12 +63,23 @@ static enum page whose_page(struct slice url, const struct target *target,
                : PAGE_OF_A_SANDBOX;
 }
 
-bool initiator_may_use_cookie(const struct head *request, const struct target *target,
-                              const struct proxy_options *options)
+bool initiator_asks_for_frame(const struct head *request)
+{
+    struct slice destination = head_value_named(request, SLICE("Sec-Fetch-Dest"));
+
+    return destination.size > 0 && !slice_equals(destination, SLICE("document"));
+}
+
+bool initiator_may_use_cookie(const struct head *request, bool is_for_frames,
+                              const struct target *target, const struct proxy_options *options)
 {
     struct slice site = fetch_site(request);
 
-    if (slice_equals(site, SLICE("same-origin")) || slice_equals(site, SLICE("none")))
+    if (slice_equals(site, SLICE("same-origin")))
+        return true;
+    /* "None" is the user, but also a prefetch that any page can ask for. */
+    if (slice_equals(site, SLICE("none")) &&
+        head_value_named(request, SLICE("Sec-Purpose")).size == 0)
         return true;
     if (head_has(request, FIELD_ORIGIN))
         return whose_page(head_value(request, FIELD_ORIGIN), target, options) ==
@@ -77,6 +88,9 @@ bool initiator_may_use_cookie(const struct head *request, const struct target *t
 
     if (referrer == PAGE_OF_THIS_SANDBOX || (site.size == 0 && referrer == PAGE_UNKNOWN))
         return true;
+    /* Another sandbox's frame looks like any site's once it has been through a redirect. */
+    if (initiator_asks_for_frame(request) && !is_for_frames)
+        return false;
     return follows_link(request) && referrer != PAGE_OF_A_SANDBOX &&
            (referrer == PAGE_ELSEWHERE || slice_equals(site, SLICE("cross-site")));
 }

@@ -4,6 +4,7 @@
 #include <openssl/crypto.h>
 
 #include "base/clock.h"
+#include "proxy/initiator.h"
 
 #define SCHEME "sandgate-pass-v1"
 
@@ -98,8 +99,9 @@ void pass_send_trade(struct stream *client, const struct head *request, uint64_t
     pass_strip_query(request->target, &location);
     /* Partitioned, so that a page can be framed by the site that showed the link, and no other. */
     buffer_printf(&cookie,
-                  PASS_COOKIE "=%.*s; Max-Age=%" PRIu64
+                  PASS_COOKIE "=%s%.*s; Max-Age=%" PRIu64
                               "; Path=/; Secure; HttpOnly; SameSite=None; Partitioned",
+                  initiator_asks_for_frame(request) ? PASS_FRAME_MARK : "",
                   SLICE_ARGS(pass_in_query(request->target)), seconds_left);
     head_add(&reply, SLICE("Location"), buffer_view(&location));
     head_add_known(&reply, FIELD_SET_COOKIE, buffer_view(&cookie));

@@ -11,6 +11,8 @@
 
 #define PASS_PARAMETER "sandgate_pass"
 #define PASS_COOKIE "__Host-sandgate_pass"
+/* Before the pass, in a cookie whose link was opened in a frame. */
+#define PASS_FRAME_MARK "frame."
 
 enum {
     PASS_SIZE_MAX = DECIMAL_SIZE + 1 + DIGEST_HEX_SIZE
