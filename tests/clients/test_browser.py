@@ -1,37 +1,12 @@
 """Headless Chromium. In each test `page` is a new Playwright page with its own connections."""
 
-import base64
-import contextlib
-import hashlib
-import json
-
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from rig import DOMAIN, FOREIGN_DOMAIN
-from rig.node import Node
+from rig.page import in_page, seen, url, visit, wait_for_heading
 from rig.vite import Vite
-from support.process import tool
 from support.redis_server import new_id
 from support.wait import wait_for
-
-
-@pytest.fixture(scope="module")
-def chromium(certificate):
-    key = x509.load_pem_x509_certificate(certificate.cert.read_bytes()).public_key()
-    digest = hashlib.sha256(key.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo))
-    env = {"CHROMIUM": tool("chromium"), "TRUSTED_KEY": base64.b64encode(digest.digest()).decode()}
-    with contextlib.closing(Node("./browser.js", env)) as node:
-        yield node
-        node.do("browser.close()")
-
-
-@pytest.fixture
-def browser(chromium):
-    chromium.define("page", "openPage()")
-    yield chromium
-    chromium.do("page.close()")
 
 
 @pytest.fixture
@@ -48,27 +23,6 @@ def site(start_sandbox):
     """Serves a page at any path, to any origin."""
     headers = {"Content-Type": "text/html", "Access-Control-Allow-Origin": "*"}
     return start_sandbox(handler=lambda request: request.respond(200, headers, b"<h1>site</h1>"))
-
-
-def url(gateway, id, scheme="https", domain=DOMAIN):
-    port = gateway.tls_port if scheme == "https" else gateway.port
-    return f"{scheme}://3000-{id}.{domain}:{port}"
-
-
-def visit(browser, address):
-    return browser.evaluate(f"page.goto('{address}').then((response) => response.status())")
-
-
-def in_page(browser, expression):
-    return browser.evaluate(f"page.evaluate({json.dumps(expression)})")
-
-
-def wait_for_heading(browser, text):
-    browser.do(f"page.getByRole('heading', {{name: '{text}'}}).waitFor()")
-
-
-def seen(browser, what):
-    return browser.evaluate(f"page.seen.{what}")
 
 
 def assert_hot_reloads(browser, vite, handshake_status):
