@@ -1,5 +1,7 @@
 """The vocabulary that rows, contenders, loads and meters share."""
 
+import hashlib
+import hmac
 from dataclasses import dataclass, field
 from enum import Enum
 
@@ -18,6 +20,22 @@ HEADERS = (
     "Accept-Encoding: identity",
     "X-Access-Token: 5f1c0e7a9b3d4c26a8e1f07b6d2c9a43",
 )
+
+TOKEN = "9c4e1b7a" * 8
+TOKEN_SHA256 = hashlib.sha256(TOKEN.encode()).hexdigest()
+LINK_SECRET = "5d2f8a60" * 8
+PRIVATE_ID = "prv" + "0" * 17
+PRIVATE_HOST = f"3000-{PRIVATE_ID}.{DOMAIN}"
+
+
+def _signed_pass() -> str:
+    expires = 4102444800
+    text = f"sandgate-pass-v1\n{PRIVATE_ID}\n3000\n{expires}\n{TOKEN_SHA256}"
+    return f"{expires}.{hmac.digest(LINK_SECRET.encode(), text.encode(), 'sha256').hex()}"
+
+
+BY_TOKEN = (f"E2b-Traffic-Access-Token: {TOKEN}",)
+BY_COOKIE = (f"Cookie: __Host-sandgate_pass={_signed_pass()}", "Sec-Fetch-Site: same-origin")
 
 
 class BenchError(Exception):

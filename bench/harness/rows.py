@@ -9,7 +9,7 @@ from .loads.http1 import Http1
 from .loads.http2 import Http2
 from .loads.websockets import WebSockets
 from .meters import CpuTime, IdleWebSocketMemory, Meter, RouteMemory, SystemCalls
-from .model import DOWNLOAD, SMALL, UPLOAD, NodeKind
+from .model import BY_COOKIE, BY_TOKEN, DOWNLOAD, SMALL, UPLOAD, NodeKind
 
 
 class Score(Enum):
@@ -86,6 +86,12 @@ ROWS = (
     Row("many-h2c", "100,000 sandboxes at random against one, h2c-shared, per small request",
         _MANY_SANDBOXES, NodeKind.H2C, _CONTENDED, "h1-h2c", shared_h2c=True,
         target=1.25, score=Score.AGAINST_BASELINE, baseline=_SMALL_HTTP1),
+    Row("by-token", "A private route by header token against a public one, per small request",
+        replace(_SMALL_HTTP1, credentials=BY_TOKEN), NodeKind.HTTP1, _CONTENDED, "h1-h1",
+        target=1.1, score=Score.AGAINST_BASELINE, baseline=_SMALL_HTTP1),
+    Row("by-cookie", "A private route by cookie against a public one, per small request",
+        replace(_SMALL_HTTP1, credentials=BY_COOKIE), NodeKind.HTTP1, _CONTENDED, "h1-h1",
+        target=1.1, score=Score.AGAINST_BASELINE, baseline=_SMALL_HTTP1),
     Row("route-memory", "Process memory per cached route",
         replace(_MANY_SANDBOXES, connections=16), NodeKind.HTTP1, RouteMemory(), "h1-h1",
         target=300, score=Score.ABSOLUTE),

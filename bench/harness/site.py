@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from .model import DOMAIN, DOWNLOAD, LOOPBACK, SANDBOX_ID, SMALL, BenchError
+from .model import (DOMAIN, DOWNLOAD, LOOPBACK, PRIVATE_ID, SANDBOX_ID, SMALL, TOKEN_SHA256,
+                    BenchError)
 from .system import Cores, accepts, free_ports, output_of, running
 
 
@@ -33,15 +34,17 @@ class Site:
         return Path(tempfile.mkdtemp(prefix=f"{name}-", dir=self.directory))
 
     def set_routes(self, count: int, node_port: int, protocol: str) -> None:
-        """Routes the first `count` sandboxes to the node."""
+        """Routes the first `count` sandboxes, and the private one, to the node."""
         record: dict[str, str | int] = {"address": LOOPBACK, "node_port": node_port}
         if protocol != "auto":
             record["protocol"] = protocol
         text = json.dumps(record, separators=(",", ":"))
         script = "".join(f"SET sandgate:route:{SANDBOX_ID % n} '{text}'\r\n" for n in range(count))
+        private = json.dumps({**record, "token_sha256": TOKEN_SHA256})
+        script += f"SET sandgate:route:{PRIVATE_ID} '{private}'\r\n"
         client = ["redis-cli", "-h", LOOPBACK, "-p", str(self.redis_port), "--pipe"]
         answer = output_of(client, script.encode())
-        if f"errors: 0, replies: {count}" not in answer:
+        if f"errors: 0, replies: {count + 1}" not in answer:
             raise BenchError(f"Redis refused the routes: {answer.strip()[-300:]}")
 
 

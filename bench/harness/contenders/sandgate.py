@@ -6,7 +6,7 @@ import secrets
 from collections import defaultdict
 from contextlib import closing
 
-from ..model import LOOPBACK, Protocol, Tuning
+from ..model import LINK_SECRET, LOOPBACK, Protocol, Tuning
 from ..system import Command
 from .base import Contender, Launch
 
@@ -24,6 +24,7 @@ def _command(launch: Launch) -> Command:
         launch.program, "serve", *listen, "--workers", "1", "--access-log", "off",
         "--redis", f"redis://{LOOPBACK}:{launch.site.redis_port}",
         "--admin", f"{LOOPBACK}:{launch.admin_port}", "--admin-token", secrets.token_hex(16),
+        "--link-secret", LINK_SECRET,
     ]
 
 

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..model import HEADERS, LOOPBACK, SANDBOX_HOST, BenchError, Exchange, Protocol
+from ..model import HEADERS, LOOPBACK, PRIVATE_HOST, SANDBOX_HOST, BenchError, Exchange, Protocol
 from ..system import Command, output_of
 from .base import REPLY_SECONDS, Load, Target
 from .replies import check_exchange, check_volume
@@ -16,9 +16,10 @@ class Http1(Load):
     exchange: Exchange
     connections: int
     sandboxes: int = 1
+    credentials: tuple[str, ...] = ()  # headers; with any, the load goes to the private sandbox
 
     def check(self, target: Target) -> None:
-        check_exchange(target, self.exchange, Protocol.HTTP1, self.tls)
+        check_exchange(target, self.exchange, Protocol.HTTP1, self.tls, self.credentials)
 
     def run(self, target: Target, seconds: float) -> int:
         return self._wrk(target, seconds, "random")
@@ -35,10 +36,11 @@ class Http1(Load):
             # wrk counts in whole seconds, but also ends in good order on SIGINT.
             "timeout", "--foreground", "--preserve-status", "--signal=INT", str(seconds),
             "wrk", "-t1", f"-c{self.connections}", f"-d{math.ceil(seconds) + 1}",
-            f"--timeout={REPLY_SECONDS}", *(f"-H{header}" for header in HEADERS),
+            f"--timeout={REPLY_SECONDS}",
+            *(f"-H{header}" for header in (*HEADERS, *self.credentials)),
             "-s", Path(__file__).with_name("wrk.lua"),
             f"http://{LOOPBACK}:{target.port}{self.exchange.path}", "--",
-            SANDBOX_HOST, str(self.sandboxes), order,
+            PRIVATE_HOST if self.credentials else SANDBOX_HOST, str(self.sandboxes), order,
             *([target.site.body_file(size)] if size else []),
         ]
         summary = json.loads(output_of(command, timeout=seconds + REPLY_SECONDS).splitlines()[-1])

@@ -1,23 +1,29 @@
 """Checks single HTTP exchanges byte for byte, which the load generators cannot."""
 
-from ..model import FIRST_HOST, HEADERS, LOOPBACK, BenchError, Exchange, NodeKind, Protocol
+from ..model import (FIRST_HOST, HEADERS, LOOPBACK, PRIVATE_HOST, BenchError, Exchange, NodeKind,
+                     Protocol)
 from ..system import Command, output_of
 from .base import REPLY_SECONDS, Target
 
 _CURL_VERSION = {Protocol.HTTP1: "1.1", Protocol.HTTP2: "2"}
 
 
-def check_exchange(target: Target, exchange: Exchange, protocol: Protocol, tls: bool) -> None:
-    def fetch(path: str, status: int, *options: str) -> bytes:
+def check_exchange(target: Target, exchange: Exchange, protocol: Protocol, tls: bool,
+                   credentials: tuple[str, ...] = ()) -> None:
+    """With credentials, it goes to the private sandbox."""
+    asked_host = PRIVATE_HOST if credentials else FIRST_HOST
+
+    def fetch(path: str, status: int, *options: str,
+              shown: tuple[str, ...] = credentials) -> bytes:
         reply = target.site.directory / "reply"
         reply.write_bytes(b"")
         command: Command = [
             "curl", "--disable", "--silent", "--show-error", "--noproxy", "*",
             "--max-time", str(REPLY_SECONDS), f"--http{_CURL_VERSION[protocol]}",
             "--connect-to", f"::{LOOPBACK}:{target.port}", "--cacert", target.site.pem,
-            *(f"-H{header}" for header in (*HEADERS, "Expect:")), *options,
+            *(f"-H{header}" for header in (*HEADERS, *shown, "Expect:")), *options,
             "--output", reply, "--write-out", "HTTP/%{http_version} %{http_code}",
-            f"{'https' if tls else 'http'}://{FIRST_HOST}{path}",
+            f"{'https' if tls else 'http'}://{asked_host}{path}",
         ]
         got, expected = output_of(command), f"HTTP/{_CURL_VERSION[protocol]} {status}"
         body = reply.read_bytes()
@@ -25,9 +31,11 @@ def check_exchange(target: Target, exchange: Exchange, protocol: Protocol, tls: 
             raise BenchError(f"{path} gave {got}, not {expected}: {body[:200]!r}")
         return body
 
+    if credentials:
+        fetch("/seen", 403, shown=())
     host, _, upstream = fetch("/seen", 200).decode(errors="replace").partition(" ")
-    if host != FIRST_HOST:
-        raise BenchError(f"the node saw Host {host!r}, not {FIRST_HOST!r}")
+    if host != asked_host:
+        raise BenchError(f"the node saw Host {host!r}, not {asked_host!r}")
     # Toward the h2c node a lone request may take either protocol; its counters judge the load.
     if target.node.kind is NodeKind.HTTP1 and upstream != Protocol.HTTP1.value:
         raise BenchError(f"the node saw {upstream}, not {Protocol.HTTP1.value}")
