@@ -104,6 +104,7 @@ class Chaos:
                 with replica.client() as client:
                     wait_for(lambda: client.get(Route("inever", {}).host).status == 502
                              and scrape(replica.gateway)["store_up"], "the replica to recover")
+        assert not self.world.faults
 
 
 @pytest.fixture

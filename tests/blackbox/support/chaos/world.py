@@ -91,6 +91,12 @@ class World:
         else:
             body = stream.read_body()
             return stream.respond(200, {"x-served-by": name}, proof(id, head.target, body) + body)
-        while piece := stream.read():
+        while piece := _read_patiently(stream):
             stream.send(piece)
         stream.end()
+
+
+def _read_patiently(stream: Stream) -> bytes:
+    """A held stream is silent for as long as an event lasts."""
+    stream.connection.wait(lambda: stream.unread or stream.ended or stream.cut, "more", 600)
+    return stream.read()
