@@ -23,6 +23,8 @@
     X(READ_ONLY, 409, "read_only")                                                                 \
     X(OTHER_EXECUTION, 409, "other_execution")                                                     \
     X(CONFLICT, 409, "conflict")                                                                   \
+    X(NOT_PRIVATE, 409, "not_private")                                                             \
+    X(NO_LINK_SECRET, 409, "no_link_secret")                                                       \
     X(TOO_LARGE, 413, "too_large")                                                                 \
     X(RECORD_UNREADABLE, 500, "record_unreadable")                                                 \
     X(STORE_UNAVAILABLE, 503, "store_unavailable")                                                 \

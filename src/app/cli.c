@@ -77,7 +77,6 @@ bool cli_connect(struct cli *cli, const struct settings *settings)
         !choose_token(cli, settings, !by_url || is_this_machine(server.host)) ||
         (server.tls && (tls = tls_client_context(NULL, NULL, &cli->error)) == NULL))
         return false;
-    http_options = settings->http;
     snprintf(cli->server, sizeof cli->server, strchr(server.host, ':') ? "[%s]:%u" : "%s:%u",
              server.host, server.port);
     cli->client = http_client_new(&(struct http_client_options){

@@ -45,6 +45,7 @@ struct cli_command {
     const char *summary;
     bool (*run)(struct cli *cli);
     const struct cli_option *options; /* may be NULL */
+    bool skips_admin;                 /* it calls no API, and so takes no settings */
 };
 
 struct cli_request {

@@ -119,7 +119,8 @@ static bool take_flag(struct cli *cli, const struct cli_command *command, char *
     if (slice_equals(name, SLICE("c")))
         name = SLICE("config");
     const struct cli_option *own = nearest_in(command->options, name, NULL);
-    const struct cli_option *option = nearest_in(common_options, name, own);
+    const struct cli_option *option =
+        command->skips_admin ? own : nearest_in(common_options, name, own);
     bool takes_following = option->kind != CLI_SWITCH && equals == NULL;
 
     if (spelling_distance(name, slice_of(option->name)) != 0)
@@ -191,5 +192,6 @@ void cli_print_help(const struct cli_command *command)
            arguments.size > 0 ? " " : "", SLICE_ARGS(arguments), command->summary);
     if (command->options != NULL)
         print_options(command->options);
-    print_options(common_options);
+    if (!command->skips_admin)
+        print_options(common_options);
 }

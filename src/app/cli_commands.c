@@ -10,7 +10,8 @@
 #include "net/loop.h"
 
 static const struct cli_command *const tables[] = { route_commands, fleet_commands,
-                                                    explain_commands };
+                                                    explain_commands, sign_commands,
+                                                    tunnel_commands };
 
 /* Counting through all the tables. NULL after the last. */
 static const struct cli_command *command_at(size_t index)
@@ -76,7 +77,9 @@ static int run(struct cli *cli, const struct cli_command *command,
     if (settings == NULL)
         return EXIT_USAGE;
     error_set(&cli->error, "out of memory or descriptors");
-    bool ok = loop_open() && cli_connect(cli, settings) && command->run(cli);
+    http_options = settings->http;
+    bool ok =
+        loop_open() && (command->skips_admin || cli_connect(cli, settings)) && command->run(cli);
 
     cli_disconnect(cli);
     loop_close();
@@ -86,6 +89,7 @@ static int run(struct cli *cli, const struct cli_command *command,
 
 int cli_main(char *const *arguments, char *const *environment, bool wants_help)
 {
+    static char *const no_variables[] = { NULL };
     char *const *rest = arguments + 1;
     const struct cli_command *command = find_command(&rest);
     size_t count = 0;
@@ -101,6 +105,8 @@ int cli_main(char *const *arguments, char *const *environment, bool wants_help)
         cli_print_help(command);
         return EXIT_SUCCESS;
     }
+    if (command->skips_admin)
+        environment = no_variables;
     while (rest[count] != NULL)
         count++;
     struct cli cli = { .options = json_object(), .error = { "out of memory" } };

@@ -13,7 +13,10 @@ command_fn command_serve;
 command_fn command_check;
 
 /* Those that call the admin API of a running gateway. */
-extern const struct cli_command route_commands[], explain_commands[], fleet_commands[];
+extern const struct cli_command route_commands[], explain_commands[], fleet_commands[],
+    sign_commands[];
 bool command_import_routes(struct cli *cli);
+/* It goes to a gateway's sandbox port instead. */
+extern const struct cli_command tunnel_commands[];
 
 #endif

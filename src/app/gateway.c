@@ -1,5 +1,6 @@
 #include "app/gateway.h"
 
+#include "admin/activity_api.h"
 #include "app/admin_tokens.h"
 #include "app/banner.h"
 #include "app/machine.h"
@@ -149,6 +150,28 @@ static bool open_fleet(struct gateway *gateway, struct error *error)
            error_set(error, "out of memory");
 }
 
+static bool open_links(struct gateway *gateway)
+{
+    const struct settings *settings = gateway->started;
+    const struct endpoint *first = settings->listen.items;
+
+    gateway->link_api.admin = gateway->admin;
+    if (settings->dev && settings->listen.count > 0)
+        gateway->link_api.dev_port = first->addresses[0].port;
+    return admin_mount(gateway->admin, link_endpoints, &gateway->link_api);
+}
+
+static bool open_activity(struct gateway *gateway)
+{
+    struct route_table *table = admin_route_table(gateway->admin);
+    uint64_t interval_ms = gateway->started->activity_interval_ms;
+
+    if (interval_ms != 0)
+        gateway->activity = activity_publisher_new(table->store, interval_ms);
+    return (interval_ms == 0 || gateway->activity != NULL) &&
+           admin_mount(gateway->admin, activity_endpoints, table);
+}
+
 static bool open_admin(struct gateway *gateway, struct error *error)
 {
     const struct routing *routing = &gateway->routing;
@@ -159,7 +182,8 @@ static bool open_admin(struct gateway *gateway, struct error *error)
     if (gateway->admin == NULL || !open_fleet(gateway, error))
         return false;
     admin_configure(gateway->admin, gateway->snapshot->callers, &gateway->snapshot->proxy);
-    return (front_open(&gateway->admin_front, &admin_service, gateway->admin) &&
+    return (open_links(gateway) && open_activity(gateway) &&
+            front_open(&gateway->admin_front, &admin_service, gateway->admin) &&
             front_open(&gateway->probe_front, &probe_service, gateway->admin)) ||
            error_set(error, "out of memory");
 }
@@ -236,6 +260,8 @@ void gateway_retire(struct gateway *gateway)
     gateway->fleet_api.fleet = NULL;
     admin_free(gateway->admin);
     gateway->admin = NULL;
+    activity_publisher_free(gateway->activity);
+    gateway->activity = NULL;
     routing_close(&gateway->routing);
     ports_close(&gateway->ports, true);
 }

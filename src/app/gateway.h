@@ -3,8 +3,10 @@
 #ifndef SANDGATE_APP_GATEWAY_H
 #define SANDGATE_APP_GATEWAY_H
 
+#include "admin/activity_publisher.h"
 #include "admin/admin.h"
 #include "admin/fleet_api.h"
+#include "admin/links.h"
 #include "app/routing.h"
 #include "app/workers.h"
 #include "net/timer.h"
@@ -22,6 +24,8 @@ struct gateway {
     size_t worker_count, descriptor_limit;
     struct admin *admin;
     struct fleet_api fleet_api;
+    struct link_api link_api;
+    struct activity_publisher *activity; /* NULL without activity-interval */
     struct front admin_front, probe_front;
 
     struct timer file_check;

@@ -118,7 +118,7 @@ static void on_step(struct timer *timer)
             drain(life);
         break;
     case PHASE_DRAINING:
-        if (is_drained(life)) {
+        if (is_drained(life) && activity_publisher_finish(life->gateway.activity)) {
             gateway_retire(&life->gateway);
             life->phase = PHASE_DELIVERING;
         }

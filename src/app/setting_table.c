@@ -94,6 +94,9 @@ const struct setting setting_table[] = {
     { "max-wake-waiters", &value_count, FIELD(proxy.max_wake_waiters),
       "How many requests may be held for paused sandboxes; a quarter of them for any one.",
       "4000", RANGE("1", "1000000") },
+    { "activity-interval", &value_duration, FIELD(activity_interval_ms),
+      "Publish each sandbox's activity to the store this often. Without it, none is recorded.",
+      RANGE("10ms", "1h"), .traits = SETTING_FIXED },
 
     { "redis", &value_redis_url, FIELD(redis),
       "Where the routes are: `redis://[USER:PASSWORD@]HOST[:PORT][/DB]`, `unix:///PATH`, "

@@ -47,6 +47,7 @@ struct settings {
     struct http_origin api;
     struct values link_secret; /* const char * */
     struct http_url resume_url;
+    uint64_t activity_interval_ms;
 
     struct redis_url redis;
     const char *redis_ca, *redis_server_name, *store_file;

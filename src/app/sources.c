@@ -174,7 +174,7 @@ static bool take_variable(struct link *assignments, const char *variable, const 
     if (!slice_starts_with(name, SLICE(VARIABLE_PREFIX)) || text.size == 0)
         return true;
     snprintf(place, sizeof place, "%.*s", SLICE_ARGS(name));
-    if (is_service_link(place, text))
+    if (is_service_link(place, text) || strcmp(place, TRAFFIC_TOKEN_VARIABLE) == 0)
         return true;
     if (strcmp(place, CONFIG_VARIABLE) == 0) {
         *config = *config == NULL ? text.data : *config;

@@ -6,6 +6,9 @@
 #include "app/setting_table.h"
 #include "base/list.h"
 
+/* For `sandgate tunnel`; it is no setting. */
+#define TRAFFIC_TOKEN_VARIABLE "SANDGATE_TRAFFIC_TOKEN"
+
 /* From the weakest to the strongest. */
 enum source {
     SOURCE_DEFAULT,
