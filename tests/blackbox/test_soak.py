@@ -6,11 +6,13 @@ SOAK_SEED chooses another run.
 import contextlib
 import mmap
 import os
+import re
 import resource
 import time
 
 import pytest
 
+from support.admin import Admin
 from support.client import CLIENT_KINDS
 from support.environment import KIB, MIB, SANITIZER, scaled
 from support.preload import preloading
@@ -34,10 +36,17 @@ def start_soak(start_gateway, start_redis, authority, cleanup):
     return start
 
 
+def gauge_values(gateway, name):
+    text = Admin(gateway).call("GET", "/metrics").json
+    return set(re.findall(rf"^sandgate_{name}(?:{{.*}})? (\S+)$", text, re.M))
+
+
 def settle(gateway, soak, sockets):
     """The sandboxes keep their connections open: closing those is up to the gateway."""
     soak.hang_up_clients()
     wait_for(lambda: soak.turn() or gateway.sockets() <= sockets, "every socket to be closed")
+    for gauge in ("open_streams", "upstream_connections", "buffered_bytes"):
+        wait_for(lambda: gauge_values(gateway, gauge) == {"0"}, f"sandgate_{gauge} to be 0")
 
 
 def test_soak(start_soak):

@@ -96,7 +96,8 @@ class Soak:
             self._drop_a_connection()
         # A few sandboxes are busy enough for `auto` to multiplex them.
         tenant = self._tenants[int(plans.random() ** 3 * _TENANTS)]
-        exchange = Exchange(self._count, plans.choice(_CLIENT_KINDS), tenant, plans)
+        exchange = Exchange(self._count, plans.choice(_CLIENT_KINDS), tenant,
+                            self.failures_allowed, plans)
         self._exchanges[self._count] = exchange
         end = ClientEnd(exchange, self._judge)
         self._client_ends.add(end)
@@ -137,7 +138,7 @@ class Soak:
             del self._exchanges[exchange.number]
             self.completed["tunnel" if exchange.is_tunnel else exchange.client_kind] += 1
         elif not self._has_cause(exchange, outcome):
-            assert self.failures_allowed, f"{outcome}, through no fault of its own: {exchange}"
+            assert exchange.may_fail, f"{outcome}, through no fault of its own: {exchange}"
             self.unexplained += 1
 
     def _has_cause(self, exchange: Exchange, outcome: str) -> bool:

@@ -38,12 +38,13 @@ class Body:
 
 
 class Exchange:
-    def __init__(self, number: int, client_kind: str, tenant: Tenant,
+    def __init__(self, number: int, client_kind: str, tenant: Tenant, may_fail: bool,
                  chance: random.Random) -> None:
         roll = chance.random
         self.number = number
         self.client_kind = client_kind
         self.tenant = tenant
+        self.may_fail = may_fail
         self.began = time.monotonic()
         self.fault = chance.choice(list(Fault)) if roll() < 0.03 else None
         self.cut_at = roll()
@@ -186,8 +187,8 @@ class SandboxEnd(_End):
         assert exchange.arrivals <= 1 + (fields[b":method"] == b"GET"), f"repeated: {exchange}"
         assert fields[b":authority"] == tenant.host, (exchange, fields)
         assert (b":protocol" in fields) == exchange.is_tunnel, (exchange, fields)
-        assert (self._server is tenant.stays[-1].server
-                or self._server in tenant.servers_since(exchange.began)), f"misrouted: {exchange}"
+        assert tenant.may_reach(self._server, exchange.began, exchange.may_fail), (
+            f"misrouted: {exchange}")
         if not self._server.is_node:
             assert link.tenant in (None, tenant), f"on another's direct connection: {exchange}"
             link.tenant = tenant

@@ -78,7 +78,8 @@ class Http1:
         if clean and self._step == self._until_close:
             return self._end_input()
         party, self._party = self._party, None
-        self.link.close()
+        # In a tunnel, a FIN of ours would say that we had finished.
+        self.link.close(reset=party is not None)
         if party:
             party.on_cut()
 

@@ -55,5 +55,11 @@ class Tenant:
         return [stay.server for stay in self.stays
                 if stay.server and stay.until > moment - _STALE_SECONDS]
 
+    def may_reach(self, server: Server, since: float, store_may_be_lost: bool) -> bool:
+        """A gateway that has lost its store goes on using the nodes that it knew."""
+        if store_may_be_lost and server.is_node:
+            since = -math.inf
+        return server is self.stays[-1].server or server in self.servers_since(since)
+
     def was_deleted_since(self, moment: float) -> bool:
         return any(stay.until > moment for stay in self.stays if not stay.server)
