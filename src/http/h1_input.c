@@ -240,11 +240,16 @@ static void read_once(struct h1 *h1, size_t most)
     }
 }
 
-/* A large body is usually there with its head, and the two are best sent on together. */
+/* A large body is usually there with its head, and the two are best sent on together. A request's
+ * has to wait for its upstream, which is found later in the turn. */
 static void read_head_and_body(struct h1 *h1, size_t most)
 {
     read_once(h1, most);
-    if (h1->conn != NULL && h1->bulk && h1->input == INPUT_SIZED && (most = read_allowance(h1)) > 0)
+    if (h1->conn == NULL || !h1->bulk || h1->input != INPUT_SIZED)
+        return;
+    if (is_server(h1))
+        conn_resume_this_turn(h1->conn);
+    else if ((most = read_allowance(h1)) > 0)
         read_once(h1, most);
 }
 
@@ -269,6 +274,7 @@ static void on_readable(void *owner)
 {
     struct h1 *h1 = owner;
     size_t most = read_allowance(h1);
+    bool was_bulk = h1->bulk;
 
     h1->reading = true;
     h1->paused = most == 0;
@@ -282,6 +288,8 @@ static void on_readable(void *owner)
     } else {
         read_once(h1, most);
     }
+    if (h1->conn != NULL && (h1->bulk || was_bulk))
+        conn_expect_bulk(h1->conn, h1->bulk && h1->input == INPUT_SIZED ? h1->input_left : 0);
     finish_reading(h1);
 }
 

@@ -79,6 +79,7 @@ void conn_close_socket(struct conn *conn)
         reset_on_close(conn);
     conn_fail(conn, ECONNABORTED);
     conn_set_idle(conn, false);
+    conn_expect_bulk(conn, 0);
     event_del(&conn->event);
     close(conn->fd);
     conn->fd = -1;
@@ -135,6 +136,12 @@ void conn_resume(struct conn *conn)
 {
     if (conn->handler != NULL)
         task_schedule_next_turn(&conn->wake);
+}
+
+void conn_resume_this_turn(struct conn *conn)
+{
+    task_cancel(&conn->wake);
+    task_schedule(&conn->wake);
 }
 
 static enum read_result judge_read(struct conn *conn, ssize_t size)

@@ -49,6 +49,11 @@ enum read_result conn_read_to_pipe(struct conn *conn, size_t most, struct pipe *
 enum read_result conn_peek(struct conn *conn, size_t most, struct slice *bytes);
 /* Has on_readable called on the next turn. */
 void conn_resume(struct conn *conn);
+/* The same, but still in this turn, after the tasks that are scheduled already. */
+void conn_resume_this_turn(struct conn *conn);
+/* The peer is sending fast, and has promised this many more bytes: on_readable may wait a few
+ * milliseconds for more of them. Say so again after each read; 0 ends it. */
+void conn_expect_bulk(struct conn *conn, uint64_t promised);
 /* For a paused owner: has the peer reset the connection, or (if that counts) finished sending? */
 bool conn_peer_left(struct conn *conn, bool end_counts);
 /* Words for the last READ_ERROR. */

@@ -15,12 +15,14 @@ enum {
     PLAINTEXT_MAX = READ_MAX + 2 * TLS_RECORD_SIZE,
 };
 
+struct conn_batch;
 struct conn_tls;
 
 struct conn {
     const struct conn_handler *handler;
     void *owner;
     struct conn_tls *tls;
+    struct conn_batch *batch;
     struct buffer wire; /* for the socket */
     struct pipe *pipe;  /* goes out after the first before_pipe bytes of wire */
     struct task flush;  /* also frees the connection, once fd is closed */
