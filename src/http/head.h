@@ -23,6 +23,7 @@
     X(KEEP_ALIVE, "Keep-Alive")                                                                    \
     X(ORIGIN, "Origin")                                                                            \
     X(PROXY_AUTHORIZATION, "Proxy-Authorization")                                                  \
+    X(REFERER, "Referer")                                                                          \
     X(PROXY_CONNECTION, "Proxy-Connection")                                                        \
     X(SANDBOX_ID, "E2b-Sandbox-Id")                                                                \
     X(SANDBOX_PORT, "E2b-Sandbox-Port")                                                            \

@@ -15,7 +15,7 @@
 /* The new head, and the text that it has beyond the request's. */
 struct draft {
     struct head head;
-    struct buffer host, origin, path, query, cookies;
+    struct buffer host, origin, path, query, cookies, referrer;
     struct slice port;
     char port_digits[DECIMAL_SIZE], client_ip[ADDRESS_TEXT_SIZE];
     bool trusted, to_node, masked;
@@ -134,6 +134,9 @@ static void copy_fields(struct draft *draft, const struct forwarding *from)
             dropped |= FIELD_BIT(field.id);
         } else if (draft->masked && field.id == FIELD_ORIGIN) {
             field.value = mask_origin(draft, request, field.value);
+        } else if (field.id == FIELD_REFERER && pass_in_query(field.value).size > 0) {
+            field.value = pass_strip_query(field.value, &draft->referrer);
+            dropped |= FIELD_BIT(field.id);
         }
         head_add_field(&draft->head, field);
     }
@@ -191,8 +194,8 @@ void forward_send_head(struct stream *upstream, const struct forwarding *from, b
     copy_fields(&draft, from);
     cookies_strip_pass(&draft.head, &draft.cookies);
     add_own_fields(&draft, from);
-    draft.head.failed |=
-        draft.host.failed || draft.origin.failed || draft.path.failed || draft.query.failed;
+    draft.head.failed |= draft.host.failed || draft.origin.failed || draft.path.failed ||
+                         draft.query.failed || draft.referrer.failed;
     stream_send_head(upstream, &draft.head, end);
     head_release(&draft.head);
     buffer_clear(&draft.host);
@@ -200,4 +203,5 @@ void forward_send_head(struct stream *upstream, const struct forwarding *from, b
     buffer_clear(&draft.path);
     buffer_clear(&draft.query);
     buffer_clear(&draft.cookies);
+    buffer_clear(&draft.referrer);
 }

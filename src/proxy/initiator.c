@@ -84,7 +84,7 @@ bool initiator_may_use_cookie(const struct head *request, bool is_for_frames,
     if (head_has(request, FIELD_ORIGIN))
         return whose_page(head_value(request, FIELD_ORIGIN), target, options) ==
                PAGE_OF_THIS_SANDBOX;
-    enum page referrer = whose_page(head_value_named(request, SLICE("Referer")), target, options);
+    enum page referrer = whose_page(head_value(request, FIELD_REFERER), target, options);
 
     if (referrer == PAGE_OF_THIS_SANDBOX || (site.size == 0 && referrer == PAGE_UNKNOWN))
         return true;

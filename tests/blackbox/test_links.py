@@ -171,6 +171,11 @@ class TestOursNeverReachTheSandbox:
         head = forwarded_head(client, sandbox, redis.route(sandbox).host, target, {"Cookie": own})
         assert (head.target, head.headers.get("cookie")) == (target, own)
 
+    def test_nor_as_the_referrer(self, client, sandbox, route):
+        page = f"https://{route.host}/style.css"
+        head = forwarded_head(client, sandbox, route.host, "/", {"Referer": link("1", page)})
+        assert head.headers.get("referer") == page
+
     def test_nor_its_node(self, client, redis, sandbox):
         route = redis.node_route(sandbox, **PRIVATE)
         signed = mint(route.id)
