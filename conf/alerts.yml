@@ -26,7 +26,7 @@ groups:
           summary: "{{ $labels.instance }} cannot read routes. Known node routes last for outage-grace."
 
       - alert: SandgateFailingRequests
-        # Only reasons that no client or sandbox can cause by itself.
+        # Only reasons that point at the site, and not at a client or an application.
         expr: |
           sum by (job) (rate(sandgate_errors_total{reason=~"store_unavailable|record_unreadable|node_unreachable|api_unreachable|resume_failed"}[5m]))
             / sum by (job) (rate(sandgate_requests_total[5m])) > 0.01

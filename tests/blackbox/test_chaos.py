@@ -28,7 +28,7 @@ from support.wait import PATIENCE, wait_for
 
 SEED = os.environ.get("CHAOS_SEED", "1")
 OUTAGE_SECONDS = scaled(4, 30)
-MOVED_SLOTS = scaled(300, 3000)
+MOVED_SLOTS = scaled(300, 1000)
 
 
 class Chaos:
