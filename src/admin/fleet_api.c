@@ -13,7 +13,7 @@ void call_fail_fleet(struct call *call, const struct fleet_result *result)
 {
     static const enum call_error errors[] = {
         [FLEET_NOT_FOUND] = CALL_NOT_FOUND,
-        [FLEET_FOREIGN] = CALL_NOT_FOUND,
+        [FLEET_FOREIGN] = CALL_FORBIDDEN,
         [FLEET_OTHER_EXECUTION] = CALL_OTHER_EXECUTION,
         [FLEET_CONFLICT] = CALL_CONFLICT,
         [FLEET_NO_ROOM] = CALL_NO_CAPACITY,
@@ -23,8 +23,6 @@ void call_fail_fleet(struct call *call, const struct fleet_result *result)
 
     if (result->outcome == FLEET_UNAVAILABLE)
         call_fail_store(call, &(struct store_reply){ STORE_UNAVAILABLE, result->message });
-    else if (result->outcome == FLEET_FOREIGN)
-        call_fail(call, errors[result->outcome], "sandbox %s has no placement", call->id.data);
     else
         call_fail(call, errors[result->outcome], "%s", result->message);
 }

@@ -38,14 +38,6 @@ static void reply_with_placement(void *owner, const struct fleet_result *result)
         call_fail_fleet(owner, result);
 }
 
-static void on_placed(void *owner, const struct fleet_result *result)
-{
-    if (result->outcome == FLEET_FOREIGN)
-        call_fail(owner, CALL_FORBIDDEN, "%s", result->message);
-    else
-        reply_with_placement(owner, result);
-}
-
 static struct run_request run_of(const struct call *call)
 {
     return (struct run_request){ call->id, call_query(call, "execution"), call->caller->owner };
@@ -105,7 +97,7 @@ static void put_placement(struct call *call)
         call_fail(call, CALL_FORBIDDEN, "this token is limited to the owner %s",
                   call->caller->owner);
     else
-        fleet_place(fleet, &placing->request, on_placed, call);
+        fleet_place(fleet, &placing->request, reply_with_placement, call);
 }
 
 static bool accept_route(void *owner, json_t *route, struct slice *text, uint64_t *ttl_ms)

@@ -24,7 +24,7 @@ void fleet_configure(struct fleet *fleet, const struct fleet_options *options);
 enum fleet_outcome {
     FLEET_OK,
     FLEET_NOT_FOUND,
-    FLEET_FOREIGN, /* the sandbox is another owner's */
+    FLEET_FOREIGN, /* the ID is taken by another owner; to other calls it is just absent */
     FLEET_OTHER_EXECUTION,
     FLEET_CONFLICT,
     FLEET_NO_ROOM,

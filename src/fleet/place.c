@@ -173,5 +173,6 @@ void fleet_place(struct fleet *fleet, const struct place_request *request, fleet
         return;
     self->request = request;
     self->base.job.clean_up = clean_up;
+    self->base.takes_id = true;
     sandbox_read(&self->base.job);
 }

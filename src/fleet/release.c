@@ -38,9 +38,8 @@ static bool route_is_meant(const struct sandbox_job *self)
 {
     struct slice execution = self->request->execution;
 
-    return self->route != NULL &&
-           (execution.size == 0 ||
-            slice_equals(execution, sandbox_route_string(self, "execution")));
+    return self->has_route && (execution.size == 0 ||
+                               slice_equals(execution, sandbox_route_string(self, "execution")));
 }
 
 static void decide_release(struct job *job)
@@ -48,7 +47,7 @@ static void decide_release(struct job *job)
     struct sandbox_job *self = sandbox_job(job);
     struct store_change removal = { STORE_DELETE, self->route_key };
 
-    if (!self->has_placement && self->route == NULL)
+    if (!self->has_placement && !self->has_route)
         job_finish(job, (struct fleet_result){ FLEET_OK });
     else if (check_execution(self))
         withdraw(self, route_is_meant(self) ? &removal : NULL);
@@ -72,7 +71,7 @@ static void decide_pause(struct job *job)
 {
     struct sandbox_job *self = sandbox_job(job);
 
-    if (!self->has_placement && self->route == NULL)
+    if (!self->has_placement && !self->has_route)
         job_fail(job, FLEET_NOT_FOUND, "sandbox %.*s has no route", SLICE_ARGS(job->id));
     else if (!check_execution(self))
         return;

@@ -103,37 +103,44 @@ void sandbox_finish_with_placement(struct sandbox_job *self)
     job_finish(&self->job, (struct fleet_result){ FLEET_OK, .placement = &self->placement });
 }
 
-static bool is_foreign(const struct sandbox_job *self)
+/* A sandbox that is all another's is hidden from a tenant, unless it asks for the ID. False once it
+ * has ended the job. */
+static bool check_tenant(struct sandbox_job *self)
 {
     const char *tenant = self->request->tenant;
 
     if (tenant == NULL)
-        return false;
-    if (self->has_placement && strcmp(self->placement.owner, tenant) != 0)
         return true;
-    return buffer_size(&self->route_text) > 0 &&
-           !slice_equals(sandbox_route_string(self, "owner"), slice_of(tenant));
+    bool owns_placement = self->has_placement && strcmp(self->placement.owner, tenant) == 0;
+    bool owns_route = slice_equals(sandbox_route_string(self, "owner"), slice_of(tenant));
+
+    if (owns_placement == self->has_placement && owns_route == self->has_route)
+        return true;
+    if (owns_placement || owns_route || self->takes_id) {
+        job_fail(&self->job, FLEET_FOREIGN, "sandbox %.*s is another owner's",
+                 SLICE_ARGS(self->job.id));
+        return false;
+    }
+    self->has_placement = self->has_route = false;
+    return true;
 }
 
 static void on_route_read(struct job *job, const struct store_reply *reply)
 {
     struct sandbox_job *self = sandbox_job(job);
     struct slice text = reply->value.string;
-    json_error_t problem;
 
-    if (reply->result == STORE_OK && text.size == 0) {
-        fail_unreadable(job, self->route_key);
-        return;
-    }
     if (!remember(job, &self->route_text, text))
         return;
     json_decref(self->route);
-    self->route = text.size > 0 ? json_loadb(text.data, text.size, 0, &problem) : NULL;
+    self->route =
+        text.size > 0 ? json_loadb(text.data, text.size, JSON_REJECT_DUPLICATES, NULL) : NULL;
+    self->has_route = reply->result == STORE_OK;
     self->route_ttl_ms = reply->value.ttl_ms;
-    if (text.size > 0 && !json_is_object(self->route))
+    if (!check_tenant(self))
+        return;
+    if (self->has_route && !json_is_object(self->route))
         fail_unreadable(job, self->route_key);
-    else if (is_foreign(self))
-        job_fail(job, FLEET_FOREIGN, "sandbox %.*s is another owner's", SLICE_ARGS(job->id));
     else
         self->decide(job);
 }

@@ -101,6 +101,12 @@ class TestLimitedTokens:
 
     def test_an_owner_cannot_see_take_or_end_anothers_sandbox(self, callers):
         operator, red, blue = callers
+
+        def attempt(id):
+            answers = [call(id) for call in (blue.placement, blue.commit, blue.pause, blue.release)]
+            return [(answer.status, answer.json) for answer in answers]
+
+        absent = {id: attempt(id) for id in ("abc", "routed", "unowned")}
         assert red.place("abc").json["owner"] == "red"
         assert blue.place("new", owner="red").error == (403, "forbidden")
         operator.put("routed", address="10.1.0.9", owner="red")
@@ -108,8 +114,7 @@ class TestLimitedTokens:
         for advance in red.commit, red.pause, red.placement:
             for id in "abc", "routed", "unowned":
                 assert blue.place(id).error == (403, "forbidden")
-                for call in blue.placement, blue.commit, blue.pause, blue.release:
-                    assert call(id).error == (404, "not_found")
+                assert attempt(id) == absent[id]
             assert blue.listing("placements") == []
             assert red.listing("placements") == ([] if advance == red.placement else ["abc"])
             advance("abc")
@@ -119,7 +124,7 @@ class TestLimitedTokens:
         operator, red, blue = callers
         blue.place("abc")
         red.put("abc", address="10.1.0.9")
-        assert blue.commit("abc").error == (404, "not_found")
+        assert blue.commit("abc").error == (403, "forbidden")
         assert operator.get("abc").json["owner"] == "red"
 
     def test_an_owner_stays_within_its_networks(self, callers):
