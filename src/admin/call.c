@@ -157,13 +157,19 @@ void call_fail(struct call *call, enum call_error error, const char *format, ...
     call_refuse(call, errors[error].status, errors[error].reason, slice_of(message));
 }
 
+const char *call_outage_detail(const struct call *call, const char *detail)
+{
+    return caller_is_limited(call->caller) ? "the gateway's log says why" : detail;
+}
+
 void call_fail_store(struct call *call, const struct store_reply *reply)
 {
     if (reply->result == STORE_BAD_VALUE)
         call_fail(call, CALL_RECORD_UNREADABLE, "the stored record cannot be read: %s",
                   reply->detail);
     else
-        call_fail(call, CALL_STORE_UNAVAILABLE, "the store cannot be reached: %s", reply->detail);
+        call_fail(call, CALL_STORE_UNAVAILABLE, "the store cannot be reached: %s",
+                  call_outage_detail(call, reply->detail));
 }
 
 static bool parse_body(struct call_state *state)

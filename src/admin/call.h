@@ -56,6 +56,8 @@ void *call_alloc(struct call *call, size_t size);
 /* Has the call release this value at its end, and returns it. NULL gives NULL, and so does a lack
  * of memory. */
 json_t *call_keep(struct call *call, json_t *value);
+/* Why the store is unavailable, as far as the caller may know: the detail names Redis's address. */
+const char *call_outage_detail(const struct call *call, const char *detail);
 
 /* The answers. */
 

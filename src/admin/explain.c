@@ -199,7 +199,8 @@ static void on_record(void *owner, const struct store_reply *reply)
     struct error error;
 
     if (reply->result == STORE_UNAVAILABLE) {
-        stop(inquiry, "route", FAILURE_STORE_UNAVAILABLE, reply->detail);
+        stop(inquiry, "route", FAILURE_STORE_UNAVAILABLE,
+             call_outage_detail(inquiry->call, reply->detail));
         return;
     }
     enum record_result result = route_table_decode(table, reply, &inquiry->route, &error);

@@ -191,6 +191,17 @@ class TestLimited:
         assert all(stream.reply().json()["ok"] for stream in streams)
         assert status_with(gateway, "zeta-token") == 200
 
+    def test_an_outage_does_not_tell_it_where_redis_is(self, start_gateway, token_file):
+        endpoint = f"127.0.0.1:{free_port()}"
+        gateway = start_gateway(redis=f"redis://{endpoint}", admin_token_file=token_file,
+                                ready=False)
+        wait_for(lambda: endpoint in gateway.log and "listening on" in gateway.log, "a refusal")
+        for token, is_told in ("root-token", True), ("zeta-token", False):
+            admin = Admin(gateway, token)
+            for said in (admin.get("a").json, admin.call("GET", "/v1/placements/a").json,
+                         admin.explain(f"80-a.{DOMAIN}")):
+                assert "store_unavailable" in str(said) and (endpoint in str(said)) == is_told
+
     def test_of_two_owners_racing_for_an_id_one_wins(self, gateway, root):
         """Both read the key as absent before either writes."""
         client = gateway.admin_client("h2c")
