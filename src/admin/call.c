@@ -8,6 +8,8 @@
 
 enum {
     BODY_MAX = 1024 * 1024,
+    /* For all the calls of one limited token. */
+    LIMITED_BODIES_MAX = 16 * BODY_MAX,
     MESSAGE_SIZE = 512,
     LIMIT_DEFAULT = 100,
     LIMIT_MAX = 1000,
@@ -29,6 +31,11 @@ static void call_free(struct call_state *state)
         stream_close(state->stream);
     link_remove(&state->link);
     state->calls->count--;
+    if (state->load != NULL) {
+        state->load->calls--;
+        state->load->costly_calls -= (state->endpoint->traits & ENDPOINT_COSTLY) != 0;
+        state->load->body_size -= state->body_size;
+    }
     timer_stop(&state->body_deadline);
     buffer_clear(&state->body);
     head_release(&state->reply);
@@ -214,8 +221,14 @@ static void on_data(void *owner, struct piece piece, bool end)
     if (state->handled)
         return;
     buffer_append(&state->body, piece.bytes);
-    if (buffer_size(&state->body) > BODY_MAX)
+    state->body_size += piece.bytes.size;
+    if (state->load != NULL)
+        state->load->body_size += piece.bytes.size;
+    if (state->body_size > BODY_MAX)
         fail_too_large(state);
+    else if (state->load != NULL && state->load->body_size > LIMITED_BODIES_MAX)
+        call_fail(&state->call, CALL_OVERLOADED,
+                  "this token already has %d bytes of bodies in progress", LIMITED_BODIES_MAX);
     else if (state->body.failed || buffer_memory_is_spent())
         call_fail_memory(&state->call);
     else if (end)

@@ -23,7 +23,9 @@ struct call_state {
     struct link link;
     struct calls *calls;
     const struct admin_endpoint *endpoint;
-    struct callers *callers; /* keeps call.caller alive */
+    struct callers *callers;  /* keeps call.caller alive */
+    struct caller_load *load; /* that it adds to; NULL unless a limited token's call was admitted */
+    size_t body_size;
     struct parameter *parameters;
 
     struct stream *stream; /* NULL once the client has left */

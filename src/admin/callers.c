@@ -3,6 +3,7 @@
 #include <openssl/sha.h>
 #include <stdlib.h>
 
+#include "base/list.h"
 #include "base/table.h"
 
 struct callers {
@@ -14,6 +15,7 @@ struct member {
     struct table_entry entry;
     uint8_t digest[SHA256_DIGEST_LENGTH];
     struct caller caller;
+    struct caller_load load;
     struct network networks[]; /* and then the owner's name */
 };
 
@@ -35,6 +37,11 @@ bool caller_may_route_to(const struct caller *caller, const char *address)
             return true;
     }
     return false;
+}
+
+struct caller_load *caller_load(const struct caller *caller)
+{
+    return &CONTAINER_OF(caller, struct member, caller)->load;
 }
 
 bool token_is_valid(struct slice token)

@@ -1,5 +1,5 @@
-/* Who may call the admin API: the digests of the tokens, and what each is limited to. A set does
- * not change once it is in use, and is counted, so that a call outlives a reload. */
+/* Who may call the admin API: the digests of the tokens, and what each is limited to. A set gets
+ * no more tokens once it is in use, and is counted, so that a call outlives a reload. */
 #ifndef SANDGATE_ADMIN_CALLERS_H
 #define SANDGATE_ADMIN_CALLERS_H
 
@@ -22,6 +22,14 @@ static inline bool caller_is_limited(const struct caller *caller)
 bool caller_owns(const struct caller *caller, const char *owner);
 /* A name is never within a caller's networks, since it may resolve elsewhere tomorrow. */
 bool caller_may_route_to(const struct caller *caller, const char *address);
+
+/* What a token has in progress. */
+struct caller_load {
+    size_t calls, costly_calls, body_size;
+};
+
+/* Of a caller that callers_find() gave. It lasts as long as the set. */
+struct caller_load *caller_load(const struct caller *caller);
 
 /* Can it be sent in a header as it is? */
 bool token_is_valid(struct slice token);

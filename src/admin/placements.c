@@ -212,7 +212,8 @@ static void list_placements(struct call *call)
 }
 
 const struct admin_endpoint placement_endpoints[] = {
-    { "GET", "/v1/placements", list_placements, ENDPOINT_FOR_OWNERS, "cursor,limit,owner,node" },
+    { "GET", "/v1/placements", list_placements, ENDPOINT_FOR_OWNERS | ENDPOINT_COSTLY,
+      "cursor,limit,owner,node" },
     { "GET", "/v1/placements/{id}", get_placement, ENDPOINT_FOR_OWNERS },
     { "PUT", "/v1/placements/{id}", put_placement, ENDPOINT_FOR_OWNERS | ENDPOINT_NEEDS_BODY },
     { "DELETE", "/v1/placements/{id}", delete_placement, ENDPOINT_FOR_OWNERS, "execution" },

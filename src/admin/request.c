@@ -7,6 +7,7 @@
 
 enum {
     CALLS_MAX = 20000,
+    LIMITED_CALLS_MAX = 1000,
     COSTLY_CALLS_MAX = 8,
     NAME_MAX_SIZE = 253,
 };
@@ -178,17 +179,27 @@ static bool read_query(struct call_state *state, struct slice query)
     return true;
 }
 
-static size_t count_costly_calls(const struct calls *calls, const struct caller *caller)
+/* One tenant must not take the room that others' calls and the nodes' reports need. */
+static bool take_share(struct call_state *state)
 {
-    size_t count = 0;
+    struct call *call = &state->call;
 
-    LIST_EACH (link, &calls->list) {
-        const struct call_state *other = CONTAINER_OF(link, struct call_state, link);
+    if (call->caller == NULL || !caller_is_limited(call->caller))
+        return true;
+    struct caller_load *load = state->load = caller_load(call->caller);
+    bool is_costly = state->endpoint->traits & ENDPOINT_COSTLY;
 
-        count += other->call.caller == caller && other->endpoint != NULL &&
-                 other->endpoint->traits & ENDPOINT_COSTLY;
-    }
-    return count;
+    load->calls++;
+    load->costly_calls += is_costly;
+    if (load->calls > LIMITED_CALLS_MAX)
+        call_fail(call, CALL_OVERLOADED, "this token already has %d calls in progress",
+                  LIMITED_CALLS_MAX);
+    else if (load->costly_calls > COSTLY_CALLS_MAX)
+        call_fail(call, CALL_OVERLOADED, "this token already has %d such calls in progress",
+                  COSTLY_CALLS_MAX);
+    else
+        return true;
+    return false;
 }
 
 static bool admit(struct call_state *state, const struct match *match)
@@ -206,14 +217,10 @@ static bool admit(struct call_state *state, const struct match *match)
         call_fail(call, CALL_FORBIDDEN, "this needs a token without limits");
     } else if (!match->is_public && state->calls->count > CALLS_MAX) {
         call_fail(call, CALL_OVERLOADED, "more than %d calls are in progress", CALLS_MAX);
-    } else if (match->endpoint->traits & ENDPOINT_COSTLY && caller_is_limited(call->caller) &&
-               count_costly_calls(state->calls, call->caller) >= COSTLY_CALLS_MAX) {
-        call_fail(call, CALL_OVERLOADED, "this token already has %d such calls in progress",
-                  COSTLY_CALLS_MAX);
     } else {
         state->endpoint = match->endpoint;
         call->context = match->context;
-        return true;
+        return take_share(state);
     }
     return false;
 }

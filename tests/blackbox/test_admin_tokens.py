@@ -8,6 +8,7 @@ import pytest
 
 from support.admin import TOKEN_PATH, Admin
 from support.command import run_sandgate
+from support.environment import MIB
 from support.ports import free_port
 from support.redis_server import DOMAIN, new_id
 from support.wait import wait_for
@@ -185,6 +186,7 @@ class TestLimited:
                                json.dumps(question).encode()) for _ in range(8)]
         exchanges = [sandbox.accept() for _ in streams]
         assert zeta.call("POST", "/v1/explain", question).error == (503, "overloaded")
+        assert zeta.call("GET", "/v1/placements").error == (503, "overloaded")
         assert zeta.get(id).status == status_with(gateway, "acme-token") == 200
         for exchange in exchanges:
             exchange.respond()
@@ -201,6 +203,21 @@ class TestLimited:
             for said in (admin.get("a").json, admin.call("GET", "/v1/placements/a").json,
                          admin.explain(f"80-a.{DOMAIN}")):
                 assert "store_unavailable" in str(said) and (endpoint in str(said)) == is_told
+
+    @pytest.mark.parametrize("count, size", [(1000, 1), (16, MIB)])
+    def test_its_unfinished_calls_leave_room_for_others(self, start_gateway, token_file, count,
+                                                        size):
+        gateway = start_gateway(admin_token_file=token_file, head_timeout="5m",
+                                h2_max_streams=2000)
+        zeta, client = Admin(gateway, "zeta-token"), gateway.admin_client("h2c")
+        for _ in range(count):
+            client.start("PUT", "a", "/v1/routes/a",
+                         [("Authorization", "Bearer zeta-token")]).send(b" " * size)
+        assert client.get("a", "/healthz").status == 200  # So all before it has arrived.
+        assert zeta.put(new_id(), address="10.1.0.1").error == (503, "overloaded")
+        assert Admin(gateway, "acme-token").put(new_id(), address="10.1.0.1").status == 200
+        client.close()
+        wait_for(lambda: zeta.put(new_id(), address="10.1.0.1").status == 200, "room again")
 
     def test_of_two_owners_racing_for_an_id_one_wins(self, gateway, root):
         """Both read the key as absent before either writes."""
