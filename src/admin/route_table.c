@@ -8,6 +8,10 @@
 
 #define TTL_MAX_SECONDS ((json_int_t)10 * 365 * 24 * 3600)
 
+enum {
+    NESTING_MAX = 32
+};
+
 bool sandbox_id_fold(struct slice id, char *folded)
 {
     if (id.size == 0 || id.size > SANDBOX_ID_MAX)
@@ -133,6 +137,36 @@ static json_t *member(const json_t *fields, const char *name)
     return json_is_null(value) ? NULL : value;
 }
 
+static bool is_within_depth(json_t *value, unsigned depth)
+{
+    const char *name;
+    json_t *inner;
+    size_t index;
+
+    if (depth == 0)
+        return !json_is_object(value) && !json_is_array(value);
+    json_array_foreach(value, index, inner)
+    {
+        if (!is_within_depth(inner, depth - 1))
+            return false;
+    }
+    json_object_foreach(value, name, inner)
+    {
+        if (!is_within_depth(inner, depth - 1))
+            return false;
+    }
+    return true;
+}
+
+/* JSON parsers give up at some depth, so one record could make a whole listing unreadable. */
+static bool check_depth(struct call *call, json_t *fields)
+{
+    if (is_within_depth(fields, NESTING_MAX))
+        return true;
+    call_fail(call, CALL_BAD_REQUEST, "a record may be nested at most %d deep", NESTING_MAX);
+    return false;
+}
+
 static bool take_id(struct call *call, json_t *fields)
 {
     const json_t *id = member(fields, "id");
@@ -229,7 +263,7 @@ static bool check_route(const struct route_table *table, struct call *call, stru
 bool route_table_accept(const struct route_table *table, struct call *call, json_t *fields,
                         struct route_record *record)
 {
-    return check_names(call, fields) && take_id(call, fields) &&
+    return check_names(call, fields) && check_depth(call, fields) && take_id(call, fields) &&
            take_ttl(call, fields, &record->ttl_ms) && take_token(call, fields) &&
            fill_owner(call, fields) && encode(table, call, fields, &record->text) &&
            check_route(table, call, record->text);

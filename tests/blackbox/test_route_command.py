@@ -203,3 +203,10 @@ class TestImport:
         admin.token = "wrong"
         done = run_import("".join(f'{{"id": "s{n}", "address": "a"}}' for n in range(1000)))
         assert done.stderr.count("\n") == 1 and "stopped after 0 of 1000" in done.stderr
+
+
+@pytest.mark.parametrize("depth, status", [(32, 200), (33, 400), (2048, 400)])
+def test_no_record_is_too_deep_to_be_listed(admin, id, depth, status):
+    body = '{"address": "a", "note": %s%s}' % ("[" * (depth - 1), "]" * (depth - 1))
+    assert admin.call("PUT", f"/v1/routes/{id}", body.encode()).status == status
+    assert admin.cli("route", "export", "--prefix", id).returncode == 0
