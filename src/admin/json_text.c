@@ -6,10 +6,20 @@ static int append(const char *bytes, size_t size, void *buffer)
     return 0;
 }
 
+static void dump(struct buffer *buffer, const json_t *value, size_t flags)
+{
+    if (json_dump_callback(value, append, buffer, JSON_COMPACT | JSON_ENCODE_ANY | flags) != 0)
+        buffer->failed = true;
+}
+
 void buffer_append_json(struct buffer *buffer, const json_t *value)
 {
-    if (json_dump_callback(value, append, buffer, JSON_COMPACT | JSON_ENCODE_ANY) != 0)
-        buffer->failed = true;
+    dump(buffer, value, 0);
+}
+
+void buffer_append_ascii_json(struct buffer *buffer, const json_t *value)
+{
+    dump(buffer, value, JSON_ENSURE_ASCII);
 }
 
 json_t *printable_json(struct slice text)

@@ -14,6 +14,8 @@ static inline struct slice slice_of_json(const json_t *value)
 
 /* Appends the value in compact form. NULL makes the buffer fail. */
 void buffer_append_json(struct buffer *buffer, const json_t *value);
+/* The same with all that is not ASCII escaped, since a terminal obeys some such characters. */
+void buffer_append_ascii_json(struct buffer *buffer, const json_t *value);
 /* A string in which each byte that is not printable ASCII has become a question mark. NULL when
  * memory has run out. */
 json_t *printable_json(struct slice text);

@@ -109,7 +109,7 @@ static bool add_row(struct cli *cli, json_t *item, void *argument)
         append_value(&text, field_at(item, slice_of(column->field)));
         buffer_append(&text, SLICE("\t"));
         if (rows->as_json) {
-            buffer_append_json(&text, item);
+            buffer_append_ascii_json(&text, item);
             break;
         }
     }
@@ -178,7 +178,7 @@ static bool print_json(struct cli *cli, json_t *value)
     bool ok = value != NULL;
 
     if (ok) {
-        json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENCODE_ANY);
+        json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_ENCODE_ANY);
         putchar('\n');
     }
     json_decref(value);

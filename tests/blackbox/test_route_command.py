@@ -210,3 +210,12 @@ def test_no_record_is_too_deep_to_be_listed(admin, id, depth, status):
     body = '{"address": "a", "note": %s%s}' % ("[" * (depth - 1), "]" * (depth - 1))
     assert admin.call("PUT", f"/v1/routes/{id}", body.encode()).status == status
     assert admin.cli("route", "export", "--prefix", id).returncode == 0
+
+
+def test_json_output_has_no_controls_for_a_terminal(admin, id):
+    note = "\x1b[2J \x9b2J \u202e caf\xe9"
+    admin.put(id, address="a", note=note)
+    for command in f"get {id} --json", f"list --prefix {id} --json", f"export --prefix {id}":
+        output = admin.cli("route", *command.split()).stdout
+        assert output.isascii() and "\x1b" not in output
+        assert json.loads(output.strip("[]\n"))["note"] == note
