@@ -123,17 +123,22 @@ void call_fail_memory(struct call *call)
                           "\"message\":\"the gateway is out of memory, or is stopping\"}\n"));
 }
 
+void call_reply_json_text(struct call *call, unsigned status, struct buffer *text)
+{
+    buffer_append(text, SLICE("\n"));
+    if (text->failed)
+        call_fail_memory(call);
+    else
+        call_reply_text(call, status, "application/json", buffer_view(text));
+}
+
 void call_reply(struct call *call, unsigned status, json_t *body)
 {
     struct buffer text = { 0 };
 
     buffer_append_json(&text, body);
-    buffer_append(&text, SLICE("\n"));
     json_decref(body);
-    if (text.failed)
-        call_fail_memory(call);
-    else
-        call_reply_text(call, status, "application/json", buffer_view(&text));
+    call_reply_json_text(call, status, &text);
     buffer_clear(&text);
 }
 

@@ -9,6 +9,7 @@
 #include <jansson.h>
 
 #include "admin/callers.h"
+#include "base/buffer.h"
 #include "store/store.h"
 
 /* Every way in which a call fails: its name, its status, and the `reason` in the reply. */
@@ -63,6 +64,8 @@ const char *call_outage_detail(const struct call *call, const char *detail);
 
 /* Takes the body. NULL, as from a failed json_pack(), is answered as a lack of memory. */
 void call_reply(struct call *call, unsigned status, json_t *body);
+/* The same for a body that is text already. The caller clears it. */
+void call_reply_json_text(struct call *call, unsigned status, struct buffer *text);
 /* 204. */
 void call_reply_empty(struct call *call);
 void call_reply_text(struct call *call, unsigned status, const char *content_type,

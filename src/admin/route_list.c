@@ -3,6 +3,8 @@
 #include "admin/route_view.h"
 #include "admin/routes.h"
 
+#define PAGE_START SLICE("{\"routes\":[")
+
 enum {
     /* A page that has found nothing scans on, up to this many times. */
     SCANS_MAX = 20,
@@ -15,7 +17,8 @@ struct page {
     uint64_t limit;
     unsigned scans;
     size_t reads_left;
-    json_t *routes, *cursor;
+    struct buffer text; /* the reply so far, since parsed records can take 40 times as much */
+    json_t *cursor;
     bool lacks_memory;
     struct error outage; /* empty unless a read has failed */
 };
@@ -27,20 +30,31 @@ struct reading {
 
 static void scan(struct page *page, struct slice cursor);
 
+static void reply_with_page(struct call *call, struct buffer *text, const json_t *cursor)
+{
+    if (buffer_size(text) == 0)
+        buffer_append(text, PAGE_START);
+    buffer_append(text, SLICE("],\"next_cursor\":"));
+    buffer_append_json(text, json_string_length(cursor) > 0 ? cursor : json_null());
+    buffer_append(text, SLICE("}"));
+    call_reply_json_text(call, 200, text);
+}
+
 static void after_reads(struct page *page)
 {
     struct slice cursor = slice_of_json(page->cursor);
+    struct buffer text = page->text;
 
+    page->text = (struct buffer){ 0 };
     if (page->outage.text[0] != '\0')
         call_fail_store(page->call, &(struct store_reply){ STORE_UNAVAILABLE, page->outage.text });
-    else if (page->lacks_memory)
+    else if (page->lacks_memory || text.failed)
         call_fail_memory(page->call);
-    else if (json_array_size(page->routes) == 0 && cursor.size > 0 && page->scans < SCANS_MAX)
+    else if (buffer_size(&text) == 0 && cursor.size > 0 && page->scans < SCANS_MAX)
         scan(page, cursor);
     else
-        call_reply(page->call, 200,
-                   json_pack("{s:O,s:O?}", "routes", page->routes, "next_cursor",
-                             cursor.size > 0 ? page->cursor : NULL));
+        reply_with_page(page->call, &text, page->cursor);
+    buffer_clear(&text);
 }
 
 static bool passes(const struct call *call, const char *filter, const char *value)
@@ -70,7 +84,9 @@ static void add_route(struct page *page, struct slice id, const struct store_rep
                            : json_pack("{s:o,s:o}", "id", printable_json(id), "unreadable",
                                        printable_json(slice_of(error.text)));
 
-        page->lacks_memory |= json_array_append_new(page->routes, item) != 0;
+        buffer_append(&page->text, buffer_size(&page->text) == 0 ? PAGE_START : SLICE(","));
+        buffer_append_json(&page->text, item);
+        json_decref(item);
     }
     route_release(route);
 }
@@ -137,14 +153,13 @@ void route_list(struct call *call)
 {
     struct slice prefix = call_query(call, "prefix");
     struct page *page = call_alloc(call, sizeof *page);
-    json_t *routes = call_keep(call, json_array());
     char folded[SANDBOX_ID_MAX];
 
-    if (page == NULL || routes == NULL) {
+    if (page == NULL) {
         call_fail_memory(call);
         return;
     }
-    *page = (struct page){ call, call->context, .routes = routes };
+    *page = (struct page){ call, call->context };
     if (!call_page_limit(call, &page->limit))
         return;
     if (prefix.size > 0 && !sandbox_id_fold(prefix, folded))

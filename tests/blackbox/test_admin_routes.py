@@ -320,3 +320,12 @@ class TestHttp:
         for method, operation in operations.items():
             reply = Admin(admin.gateway, "").call(method, target)
             assert (reply.status == 401) == (operation.get("security") != [])
+
+
+def test_a_page_takes_memory_in_proportion_to_its_text(start_gateway):
+    admin, note = Admin(start_gateway(redis=None)), [{}] * 15000
+    before = admin.gateway.memory()
+    for n in range(40):
+        admin.put(f"r{n}", address="a", note=note)
+    assert [route["note"] for route in admin.routes().values()] == [note] * 40
+    admin.gateway.assert_growth_under(48 * MIB, since=before)
