@@ -58,6 +58,13 @@ struct slice call_query(const struct call *call, const char *name)
     return SLICE("");
 }
 
+bool call_filter_passes(const struct call *call, const char *filter, const char *value)
+{
+    struct slice wanted = call_query(call, filter);
+
+    return wanted.size == 0 || slice_equals(wanted, slice_of(value));
+}
+
 bool call_page_limit(struct call *call, uint64_t *limit)
 {
     struct slice given = call_query(call, "limit");

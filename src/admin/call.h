@@ -50,6 +50,8 @@ struct call {
 
 /* A parameter of the query, decoded and followed by NUL; empty only if it is absent. */
 struct slice call_query(const struct call *call, const char *name);
+/* Is this parameter absent, or equal to the value? NULL equals nothing. */
+bool call_filter_passes(const struct call *call, const char *filter, const char *value);
 /* The `limit` of a listing, or its default. False once the call has been answered. */
 bool call_page_limit(struct call *call, uint64_t *limit);
 /* Zeroed memory that is freed with the call. NULL when it has run out. */

@@ -6,13 +6,6 @@
 
 #define WORD_RULE "1 to 253 printable ASCII characters, without spaces or commas"
 
-json_t *field_get(const json_t *object, const char *name)
-{
-    json_t *value = json_object_get(object, name);
-
-    return json_is_null(value) ? NULL : value;
-}
-
 bool fields_are_known(json_t *object, const char *names, struct error *error)
 {
     for (void *at = json_object_iter(object); at != NULL; at = json_object_iter_next(object, at)) {

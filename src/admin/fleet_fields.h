@@ -8,8 +8,6 @@
 #include "base/error.h"
 #include "fleet/records.h"
 
-/* NULL if it is absent. */
-json_t *field_get(const json_t *object, const char *name);
 /* A misspelt constraint must not pass for no constraint. names has commas between them. */
 bool fields_are_known(json_t *object, const char *names, struct error *error);
 

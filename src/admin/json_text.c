@@ -1,5 +1,22 @@
 #include "admin/json_text.h"
 
+json_t *field_get(const json_t *object, const char *name)
+{
+    json_t *value = json_object_get(object, name);
+
+    return json_is_null(value) ? NULL : value;
+}
+
+json_t *without_nulls(json_t *object)
+{
+    for (void *at = json_object_iter(object), *next; at != NULL; at = next) {
+        next = json_object_iter_next(object, at);
+        if (json_is_null(json_object_iter_value(at)))
+            json_object_del(object, json_object_iter_key(at));
+    }
+    return object;
+}
+
 static int append(const char *bytes, size_t size, void *buffer)
 {
     buffer_append(buffer, (struct slice){ bytes, size });

@@ -12,6 +12,11 @@ static inline struct slice slice_of_json(const json_t *value)
     return (struct slice){ json_string_value(value), json_string_length(value) };
 }
 
+/* A field that is null counts as absent. NULL for either. */
+json_t *field_get(const json_t *object, const char *name);
+/* Takes such fields out of the object, and returns it. Accepts NULL. */
+json_t *without_nulls(json_t *object);
+
 /* Appends the value in compact form. NULL makes the buffer fail. */
 void buffer_append_json(struct buffer *buffer, const json_t *value);
 /* The same with all that is not ASCII escaped, since a terminal obeys some such characters. */

@@ -127,21 +127,10 @@ static void on_route(void *owner, const struct store_reply *reply)
     struct call *call = owner;
     const struct link_api *api = call->context;
     struct route *route;
-    struct error error;
 
-    if (reply->result == STORE_UNAVAILABLE) {
-        call_fail_store(call, reply);
+    if (!route_table_reveal(admin_route_table(api->admin), call, reply, &route))
         return;
-    }
-    enum record_result result =
-        route_table_decode(admin_route_table(api->admin), reply, &route, &error);
-
-    if (result == RECORD_ROUTE && caller_owns(call->caller, route_owner(route)))
-        sign_if_private(call, route);
-    else if (result == RECORD_UNREADABLE && caller_owns(call->caller, NULL))
-        call_fail(call, CALL_RECORD_UNREADABLE, "the stored record cannot be read: %s", error.text);
-    else
-        call_fail(call, CALL_NOT_FOUND, "there is no route for %s", call->id.data);
+    sign_if_private(call, route);
     route_release(route);
 }
 

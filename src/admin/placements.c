@@ -125,17 +125,6 @@ static const char *find_given_field(const json_t *body)
     return NULL;
 }
 
-/* A null stands for a field left out, so it must not wipe the token of a sandbox that resumes. */
-static json_t *without_nulls(json_t *object)
-{
-    for (void *at = json_object_iter(object), *next; at != NULL; at = next) {
-        next = json_object_iter_next(object, at);
-        if (json_is_null(json_object_iter_value(at)))
-            json_object_del(object, json_object_iter_key(at));
-    }
-    return object;
-}
-
 static void commit_placement(struct call *call)
 {
     struct fleet *fleet = fleet_of(call);
@@ -151,6 +140,7 @@ static void commit_placement(struct call *call)
         call_fail(call, CALL_BAD_REQUEST,
                   "the route's %s comes from the placement; to name a run, use ?execution=", given);
     } else {
+        /* A null must not wipe the token of a sandbox that resumes. */
         *request = (struct commit_request){ run_of(call), without_nulls(call->body), accept_route };
         fleet_commit(fleet, request, reply_with_placement, call);
     }
@@ -196,11 +186,10 @@ static void pause_placement(struct call *call)
 static bool is_wanted(const struct call *call, const struct fleet_result *item)
 {
     const struct placement *placement = item->placement;
-    struct slice owner = call_query(call, "owner"), node = call_query(call, "node");
 
     return caller_owns(call->caller, placement->owner) &&
-           (owner.size == 0 || slice_equals(owner, slice_of(placement->owner))) &&
-           (node.size == 0 || slice_equals(node, slice_of(placement->node)));
+           call_filter_passes(call, "owner", placement->owner) &&
+           call_filter_passes(call, "node", placement->node);
 }
 
 static void list_placements(struct call *call)

@@ -57,19 +57,12 @@ static void after_reads(struct page *page)
     buffer_clear(&text);
 }
 
-static bool passes(const struct call *call, const char *filter, const char *value)
-{
-    struct slice wanted = call_query(call, filter);
-
-    return wanted.size == 0 || slice_equals(wanted, slice_of(value));
-}
-
 static bool is_wanted(const struct call *call, const struct route *route)
 {
     const char *owner = route == NULL ? NULL : route_owner(route);
 
-    return caller_owns(call->caller, owner) && passes(call, "owner", owner) &&
-           passes(call, "node", route == NULL ? NULL : route_node(route));
+    return caller_owns(call->caller, owner) && call_filter_passes(call, "owner", owner) &&
+           call_filter_passes(call, "node", route == NULL ? NULL : route_node(route));
 }
 
 static void add_route(struct page *page, struct slice id, const struct store_reply *reply)

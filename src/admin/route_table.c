@@ -69,6 +69,32 @@ bool route_table_key(const struct route_table *table, struct call *call, struct 
     return true;
 }
 
+void route_table_fail_absent(struct call *call)
+{
+    call_fail(call, CALL_NOT_FOUND, "there is no route for %s", call->id.data);
+}
+
+bool route_table_reveal(const struct route_table *table, struct call *call,
+                        const struct store_reply *reply, struct route **route)
+{
+    struct error error;
+
+    if (reply->result == STORE_UNAVAILABLE) {
+        call_fail_store(call, reply);
+        return false;
+    }
+    enum record_result result = route_table_decode(table, reply, route, &error);
+
+    if (result == RECORD_ROUTE && caller_owns(call->caller, route_owner(*route)))
+        return true;
+    route_release(*route);
+    if (result == RECORD_UNREADABLE && caller_owns(call->caller, NULL))
+        call_fail(call, CALL_RECORD_UNREADABLE, "the stored record cannot be read: %s", error.text);
+    else
+        route_table_fail_absent(call);
+    return false;
+}
+
 bool route_table_check_writable(const struct route_table *table, struct call *call)
 {
     if (!table->read_only)
@@ -130,13 +156,6 @@ static bool check_names(struct call *call, json_t *fields)
     return true;
 }
 
-static json_t *member(const json_t *fields, const char *name)
-{
-    json_t *value = json_object_get(fields, name);
-
-    return json_is_null(value) ? NULL : value;
-}
-
 static bool is_within_depth(json_t *value, unsigned depth)
 {
     const char *name;
@@ -169,7 +188,7 @@ static bool check_depth(struct call *call, json_t *fields)
 
 static bool take_id(struct call *call, json_t *fields)
 {
-    const json_t *id = member(fields, "id");
+    const json_t *id = field_get(fields, "id");
 
     if (id != NULL && !slice_equals_nocase(slice_of_json(id), call->id))
         return refuse(call, "the id in the body is not the one in the path");
@@ -179,7 +198,7 @@ static bool take_id(struct call *call, json_t *fields)
 
 static bool take_ttl(struct call *call, json_t *fields, uint64_t *ttl_ms)
 {
-    const json_t *ttl = member(fields, "ttl");
+    const json_t *ttl = field_get(fields, "ttl");
     json_int_t seconds = json_integer_value(ttl);
 
     if (ttl != NULL && (seconds < 1 || seconds > TTL_MAX_SECONDS))
@@ -191,13 +210,13 @@ static bool take_ttl(struct call *call, json_t *fields, uint64_t *ttl_ms)
 
 static bool take_token(struct call *call, json_t *fields)
 {
-    struct slice token = slice_of_json(member(fields, "token"));
+    struct slice token = slice_of_json(field_get(fields, "token"));
     uint8_t digest[TOKEN_DIGEST_SIZE];
 
-    if (member(fields, "token") != NULL) {
+    if (field_get(fields, "token") != NULL) {
         if (!token_is_valid(token))
             return refuse(call, "token must be a string of printable ASCII without spaces");
-        if (member(fields, "token_sha256") != NULL)
+        if (field_get(fields, "token_sha256") != NULL)
             return refuse(call, "token and token_sha256 exclude each other");
         if (SHA256((const uint8_t *)token.data, token.size, digest) == NULL ||
             json_object_set_new(fields, "token_sha256", route_view_digest(digest)) != 0)
@@ -211,7 +230,7 @@ static bool fill_owner(struct call *call, json_t *fields)
 {
     const char *owner = call->caller->owner;
 
-    return owner == NULL || member(fields, "owner") != NULL ||
+    return owner == NULL || field_get(fields, "owner") != NULL ||
            json_object_set_new(fields, "owner", json_string(owner)) == 0 || out_of_memory(call);
 }
 

@@ -32,10 +32,15 @@ enum record_result route_table_decode(const struct route_table *table,
 bool route_table_read(const struct route_table *table, struct slice key, store_done_fn *done,
                       void *owner);
 
+void route_table_fail_absent(struct call *call);
+
 /* Each returns false once it has answered the call with the reason. */
 
 bool route_table_key(const struct route_table *table, struct call *call, struct slice id,
                      struct slice *key);
+/* What a read of the call's route found, if it is the caller's to see. The caller owns *route. */
+bool route_table_reveal(const struct route_table *table, struct call *call,
+                        const struct store_reply *reply, struct route **route);
 bool route_table_check_writable(const struct route_table *table, struct call *call);
 /* Checks the object against the format and the caller's limits. It takes `id` and `ttl` out of it,
  * turns `token` into its digest, and fills in a limited caller's `owner`. */

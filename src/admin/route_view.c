@@ -18,15 +18,9 @@ json_t *route_view_digest(const uint8_t *digest)
 
 json_t *route_view_of_fields(struct slice id, json_t *fields, uint64_t ttl_ms)
 {
-    json_t *view = json_pack("{s:o}", "id", printable_json(id)), *value;
-    const char *name;
-    void *next;
+    json_t *view = json_pack("{s:o}", "id", printable_json(id));
 
-    json_object_foreach_safe(fields, next, name, value)
-    {
-        if (json_is_null(value))
-            json_object_del(fields, name);
-    }
+    without_nulls(fields);
     /* Whoever wrote straight to the store may have used these names for something else. */
     json_object_del(fields, "ttl");
     json_object_del(fields, "token");

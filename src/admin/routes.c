@@ -15,29 +15,14 @@ struct change {
     unsigned attempts;
 };
 
-static void fail_not_found(struct call *call)
-{
-    call_fail(call, CALL_NOT_FOUND, "there is no route for %s", call->id.data);
-}
-
 static void on_got(void *owner, const struct store_reply *reply)
 {
     struct call *call = owner;
     struct route *route;
-    struct error error;
 
-    if (reply->result == STORE_UNAVAILABLE) {
-        call_fail_store(call, reply);
+    if (!route_table_reveal(call->context, call, reply, &route))
         return;
-    }
-    enum record_result result = route_table_decode(call->context, reply, &route, &error);
-
-    if (result == RECORD_ROUTE && caller_owns(call->caller, route_owner(route)))
-        call_reply(call, 200, route_view(call->context, call->id, &reply->value, route));
-    else if (result == RECORD_UNREADABLE && caller_owns(call->caller, NULL))
-        call_fail(call, CALL_RECORD_UNREADABLE, "the stored record cannot be read: %s", error.text);
-    else
-        fail_not_found(call);
+    call_reply(call, 200, route_view(call->context, call->id, &reply->value, route));
     route_release(route);
 }
 
@@ -60,7 +45,7 @@ static void on_changed(void *owner, const struct store_reply *reply)
     if (reply->result == STORE_CONFLICT && change->has_read)
         read_before_change(call);
     else if (reply->result == STORE_CONFLICT)
-        fail_not_found(call);
+        route_table_fail_absent(call);
     else if (reply->result != STORE_OK)
         call_fail_store(call, reply);
     else if (change->change.action == STORE_DELETE)
@@ -89,7 +74,7 @@ static bool may_change(struct call *call, enum record_result result, const struc
     struct slice execution = call_query(call, "execution");
 
     if (deletes && (result == RECORD_NO_ROUTE || !owned))
-        fail_not_found(call);
+        route_table_fail_absent(call);
     else if (result != RECORD_NO_ROUTE && !owned)
         call_fail(call, CALL_FORBIDDEN, "the route %s belongs to another owner", call->id.data);
     else if (execution.size > 0 &&

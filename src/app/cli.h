@@ -15,8 +15,7 @@ enum cli_kind {
     /* These may be repeated, or have commas between their values. */
     CLI_TEXTS,
     CLI_NUMBERS,
-    CLI_TEXT_MAP,   /* KEY=VALUE, into an object */
-    CLI_NUMBER_MAP, /* KEY=NUMBER */
+    CLI_NUMBER_MAP, /* KEY=NUMBER, into an object */
 };
 
 /* A table of them ends with a zeroed row. */

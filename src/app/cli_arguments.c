@@ -95,12 +95,11 @@ static bool add_option(struct cli *cli, const struct cli_option *option, const c
     case CLI_WHOLE_TEXTS:
     case CLI_TEXTS:
     case CLI_NUMBERS:
-    case CLI_TEXT_MAP:
     case CLI_NUMBER_MAP:
         break;
     }
     if (present == NULL) {
-        present = kind == CLI_TEXT_MAP || kind == CLI_NUMBER_MAP ? json_object() : json_array();
+        present = kind == CLI_NUMBER_MAP ? json_object() : json_array();
         if (json_object_set_new(cli->options, name, present) != 0)
             return false;
     }
