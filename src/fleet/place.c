@@ -148,9 +148,6 @@ static void decide(struct job *job)
     drop_promise(self);
     if (!base->has_placement) {
         choice_make(&self->choice, job, self->request, preference(self), claim);
-    } else if (existing->state == PLACEMENT_COMMITTED && sandbox_is_paused(base)) {
-        /* It was paused by a write to its route, and this resumes it. */
-        sandbox_end_placement(base, NULL, false);
     } else if (!sandbox_check_execution(base, slice_of(existing->execution))) {
         return;
     } else if (!asks_for_the_same(self->request, existing)) {

@@ -125,6 +125,13 @@ static bool check_tenant(struct sandbox_job *self)
     return true;
 }
 
+/* The route was deleted or paused by a write to it alone. */
+static bool has_outlived_route(const struct sandbox_job *self)
+{
+    return self->has_placement && self->placement.state == PLACEMENT_COMMITTED &&
+           (!self->has_route || sandbox_is_paused(self));
+}
+
 static void on_route_read(struct job *job, const struct store_reply *reply)
 {
     struct sandbox_job *self = sandbox_job(job);
@@ -141,6 +148,8 @@ static void on_route_read(struct job *job, const struct store_reply *reply)
         return;
     if (self->has_route && !json_is_object(self->route))
         fail_unreadable(job, self->route_key);
+    else if (has_outlived_route(self))
+        sandbox_end_placement(self, NULL, false);
     else
         self->decide(job);
 }

@@ -143,3 +143,14 @@ def test_the_stored_format_is_as_documented_and_another_version_is_refused(start
     for answer in fleet.place("abc"), fleet.release("abc"), fleet.try_report("n1"):
         assert answer.error == (500, "record_unreadable")
     assert "1 unreadable" in fleet.place("other").message
+
+
+def test_a_placement_does_not_outlive_a_route_that_was_deleted_in_redis(start_replica, store):
+    fleet = start_replica()
+    fleet.report("n1")
+    fleet.start("abc", execution="first")
+    store.client.delete("sandgate:route:abc")
+    assert fleet.commit("abc", "first").error == (404, "not_found")
+    assert fleet.allocated("n1") == (0, 0)
+    fleet.start("abc", execution="second")
+    assert fleet.get("abc").json["execution"] == "second"
