@@ -32,8 +32,11 @@ static void on_head(struct h2_stream *stream, bool end)
     stream->has_final_head = head->status >= 200;
     if (stream->stream.events == NULL)
         return;
-    if (head->failed || !read_content_length(head)) {
-        h2_stream_reset(stream, NGHTTP2_INTERNAL_ERROR);
+    /* nghttp2 1.52 takes any three digits for a status, and 000 for a final one. */
+    if (!head->failed && (head->status < 100 || !read_content_length(head)))
+        stream->fault = "the status or the length is not valid";
+    if (head->failed || stream->fault != NULL) {
+        h2_stream_reset(stream, head->failed ? NGHTTP2_INTERNAL_ERROR : NGHTTP2_PROTOCOL_ERROR);
         return;
     }
     head_remove(head, HOP_BY_HOP_FIELDS | FIELD_BIT(FIELD_TE));

@@ -77,6 +77,18 @@ def test_a_reply_that_never_gets_past_its_head(start_scene, ask, protocol, sent)
     scene.assert_growth_under(4 * MIB)
 
 
+@pytest.mark.parametrize("status", [b"000", b"099"])
+def test_a_status_below_100_is_no_reply(gateway, client, redis, raw_sandbox, status):
+    request = client.send("GET", redis.route(raw_sandbox, protocol="h2c").host)
+    wire = raw_sandbox.accept()
+    wire.read_exactly(len(frames.PREFACE))
+    wire.send(frames.settings())
+    frames.read_until(wire, HEADERS)
+    wire.send(headers(1, frames.literals([(b":status", status)]), end=False)
+              + frame(DATA, frames.END_STREAM, 1, b"body"))
+    assert request.reply().error == BAD_REPLY
+
+
 def test_interim_heads_on_many_streams_are_not_blamed_on_their_client(start_scene, ask):
     scene = start_scene()
     asked = [ask(scene, "http1") for _ in range(8)]
