@@ -53,6 +53,7 @@ struct h1 {
     enum h1_output output : 4;
     bool keep_alive : 1;
     bool tunnel : 1;
+    bool was_cut : 1;
     bool surplus : 1; /* bytes follow the message whose end is being passed on */
     bool backlog : 1; /* unread has bytes that have not been looked at */
     bool paused : 1;

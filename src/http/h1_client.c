@@ -124,7 +124,10 @@ static void close_stream(struct stream *stream)
     stream->events = NULL;
     stream->gives_pipes = false;
     self->channel.stream_count = 0;
-    if (complete && delivered && h1->keep_alive && !h1->surplus) {
+    if (h1->was_cut) {
+        /* The owner may have been told that the request never left, and may send it elsewhere. */
+        end_connection(self, CONN_ABORT, "its reply was cut");
+    } else if (complete && delivered && h1->keep_alive && !h1->surplus) {
         self->reused = true;
         conn_set_idle(h1->conn, true);
         h1_resume(stream);

@@ -42,6 +42,7 @@ void h1_cut(struct h1 *h1, enum cut cut, const char *why)
 {
     h1->input = INPUT_ENDED;
     h1->keep_alive = false;
+    h1->was_cut = true;
     h1->stream.events->on_cut(h1->stream.owner, cut, why);
 }
 

@@ -398,12 +398,13 @@ void conn_close(struct conn *conn, enum conn_ending ending)
     if (ending == CONN_FINISH)
         conn_half_close(conn);
     conn->half_closing |= lingers;
-    send_pending(conn);
+    if (ending != CONN_ABORT)
+        send_pending(conn);
     if (lingers && conn->error == 0) {
         linger_start(conn);
         return;
     }
-    if (ending == CONN_RESET)
+    if (ending == CONN_RESET || ending == CONN_ABORT)
         reset_on_close(conn);
     conn->handler = NULL;
     conn_close_socket(conn);

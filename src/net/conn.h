@@ -32,6 +32,7 @@ enum conn_ending {
     CONN_FINISH,   /* deliver what was written, end cleanly, and wait for the peer to end too */
     CONN_TRUNCATE, /* the same without TLS's close_notify */
     CONN_RESET,    /* one last try to deliver, then a TCP reset */
+    CONN_ABORT,    /* a TCP reset, and what has not gone yet never will */
     CONN_DROP,     /* one last try to deliver, then close at once */
 };
 

@@ -89,6 +89,14 @@ def test_a_status_below_100_is_no_reply(gateway, client, redis, raw_sandbox, sta
     assert request.reply().error == BAD_REPLY
 
 
+@pytest.mark.parametrize("head", [b"HTTP/1.1 101 \r\nUpgrade: unasked\r\n\r\n", b"garbage\r\n\r\n"])
+def test_a_sandbox_sees_that_its_reply_was_refused(start_scene, ask, head):
+    request, wire = ask(start_scene(), "http1")
+    wire.send(head)
+    assert request.reply().error == BAD_REPLY
+    assert wire.read_to_close() == (b"", "tcp-reset")
+
+
 def test_interim_heads_on_many_streams_are_not_blamed_on_their_client(start_scene, ask):
     scene = start_scene()
     asked = [ask(scene, "http1") for _ in range(8)]
