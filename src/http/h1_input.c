@@ -219,25 +219,36 @@ static size_t splice_allowance(const struct h1 *h1)
     return h1->input_left < PIPE_CAPACITY ? (size_t)h1->input_left : PIPE_CAPACITY;
 }
 
+/* False if nothing came. That proves nothing: at TCP's urgent mark, which only a plain read gets
+ * past, splice() reports that the socket is dry or has ended. */
+static bool splice_once(struct h1 *h1)
+{
+    size_t most = splice_allowance(h1);
+    struct pipe *pipe = most > 0 ? pipe_take() : NULL;
+
+    if (pipe == NULL || conn_read_to_pipe(h1->conn, most, pipe) != READ_DATA) {
+        pipe_release(pipe);
+        return false;
+    }
+    h1->bulk = pipe->size >= SPLICE_SIZE;
+    h1->surplus = false;
+    pass_data(h1, (struct piece){ .pipe = pipe });
+    return true;
+}
+
 static void read_once(struct h1 *h1, size_t most)
 {
-    size_t most_spliced = splice_allowance(h1);
-    struct pipe *pipe = most_spliced > 0 ? pipe_take() : NULL;
-    struct slice bytes = { 0 };
-    enum read_result result = pipe != NULL ? conn_read_to_pipe(h1->conn, most_spliced, pipe)
-                                           : conn_read(h1->conn, most, &bytes);
+    struct slice bytes;
 
-    if (result != READ_DATA) {
-        pipe_release(pipe);
-        if (result != READ_WAIT)
-            take_end(h1, result);
-    } else if (pipe != NULL) {
-        h1->bulk = pipe->size >= SPLICE_SIZE;
-        h1->surplus = false;
-        pass_data(h1, (struct piece){ .pipe = pipe });
-    } else {
+    if (splice_once(h1))
+        return;
+    enum read_result result = conn_read(h1->conn, most, &bytes);
+
+    if (result == READ_DATA) {
         h1->bulk = bytes.size >= SPLICE_SIZE;
         take(h1, bytes);
+    } else if (result != READ_WAIT) {
+        take_end(h1, result);
     }
 }
 

@@ -3,6 +3,8 @@
 Its client shares one HTTP/2 connection with the neighbour, as a browser's tabs do.
 """
 
+import socket
+
 import pytest
 
 from support import frames
@@ -95,6 +97,23 @@ def test_a_sandbox_sees_that_its_reply_was_refused(start_scene, ask, head):
     wire.send(head)
     assert request.reply().error == BAD_REPLY
     assert wire.read_to_close() == (b"", "tcp-reset")
+
+
+@pytest.mark.parametrize("closes", [False, True], ids=["stays", "closes"])
+def test_an_urgent_byte_neither_stops_nor_ends_a_spliced_reply(start_scene, redis, raw_sandbox,
+                                                               closes):
+    scene, half = start_scene(), b"x" * 20 * KIB
+    request = scene.gateway.client().send("GET", redis.route(raw_sandbox).host)
+    wire = raw_sandbox.accept()
+    wire.read_head()
+    wire.send(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % (2 * len(half)) + half)
+    assert request.read_exactly(len(half)) == half
+    with scene.gateway.paused():
+        wire.sock.send(b"!", socket.MSG_OOB)
+        wire.send(half)
+        if closes:
+            wire.half_close()
+    assert request.read_exactly(len(half)) == half
 
 
 def test_interim_heads_on_many_streams_are_not_blamed_on_their_client(start_scene, ask):
