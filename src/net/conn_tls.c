@@ -15,6 +15,7 @@ struct conn_tls {
     struct buffer staged;
     struct slice received; /* during conn_tls_decrypt() */
     const char *error_text;
+    uint32_t provoked; /* bytes that the peer made us write while it was not reading */
     bool peer_notified_close;
 };
 
@@ -127,6 +128,16 @@ static size_t decrypt_all(struct conn *conn, char plaintext[PLAINTEXT_MAX])
     return size;
 }
 
+/* OpenSSL answers some records by itself, such as each attempt to renegotiate. No owner sees those,
+ * so none would stop reading from a peer that takes none of the answers. */
+static void send_answers(struct conn *conn, size_t size)
+{
+    if (size > 0 || conn->wire.failed)
+        task_schedule(&conn->flush);
+    if (conn->blocked && (conn->tls->provoked += (uint32_t)size) > TLS_RECORD_SIZE)
+        conn_fail(conn, EPROTO);
+}
+
 enum read_result conn_tls_decrypt(struct conn *conn, enum read_result result, struct slice *bytes,
                                   char plaintext[PLAINTEXT_MAX])
 {
@@ -135,9 +146,10 @@ enum read_result conn_tls_decrypt(struct conn *conn, enum read_result result, st
     tls->received = *bytes;
     *bytes = (struct slice){ plaintext, 0 };
     if (result == READ_DATA && conn->error != EPROTO && !tls->peer_notified_close) {
+        size_t queued = buffer_size(&conn->wire);
+
         bytes->size = decrypt_all(conn, plaintext);
-        if (buffer_size(&conn->wire) > 0 || conn->wire.failed)
-            task_schedule(&conn->flush);
+        send_answers(conn, size_minus(buffer_size(&conn->wire), queued));
     }
     tls->received = (struct slice){ 0 };
     if (bytes->size > 0) {

@@ -5,7 +5,7 @@ import select
 
 import pytest
 
-from support import frames
+from support import frames, tls12
 from support.environment import KIB, MIB
 from support.floods import (CONTINUATIONS, ENDLESS_CHUNK_FRAMING, FLOOD, FRAME_FLOODS, HEADER_BOMBS,
                             LARGE_FIELD)
@@ -239,3 +239,19 @@ def test_large_reply_heads_for_a_client_that_reads_nothing(start_scene, redis, r
             upstream.read_to_close()
             send_regardless(wire, frames.reset(id))
     scene.assert_growth_under(16 * MIB)
+
+
+def test_renegotiations_whose_refusals_are_never_read(start_scene, app, host, tmp_path):
+    scene = start_scene()
+    wire = scene.narrow_wire(scene.gateway.tls_port)
+    sealer = tls12.Sealer(wire, scene.gateway.authority.client_context("http/1.1"), host,
+                          tmp_path / "keys")
+    wire.send(sealer.seal(tls12.APPLICATION_DATA,
+                          b"GET / HTTP/1.1\r\nHost: %b\r\n\r\n" % host.encode()))
+    app.accept()
+    empty_hellos = b"\1\0\0\0" * 4000
+    with pytest.raises(ConnectionError):
+        for _ in range(500):
+            wire.send(sealer.seal(tls12.HANDSHAKE, empty_hellos))
+    scene.assert_neighbour_served()
+    scene.assert_growth_under(4 * MIB)

@@ -102,13 +102,13 @@ class Scene:
         finally:
             self.gateway.send_signal(signal.SIGCONT)
 
-    def narrow_wire(self) -> Wire:
+    def narrow_wire(self, port: int | None = None) -> Wire:
         """A connection on which the kernel buffers little for us, so a stall shows early."""
         sock = socket.socket()
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 1000)
         sock.settimeout(PATIENCE)
-        sock.connect(("127.0.0.1", self.gateway.port))
+        sock.connect(("127.0.0.1", port or self.gateway.port))
         self._wires.append(Wire(sock))
         return self._wires[-1]
 
