@@ -1,5 +1,8 @@
 /* The last moments of a connection. Closing a socket with unread input sends a reset, which can
  * destroy a reply that is still on its way; so we send everything, and read until the peer ends. */
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
+
 #include "base/block.h"
 #include "base/clock.h"
 #include "net/conn_private.h"
@@ -61,10 +64,18 @@ static void on_readable(void *owner)
         finish(linger);
 }
 
+/* The kernel goes on sending after a close, but only until the peer sends a byte. */
+static size_t unsent_by_kernel(const struct conn *conn)
+{
+    int size = 0;
+
+    return ioctl(conn->fd, SIOCOUTQNSD, &size) == 0 ? (size_t)size : 0;
+}
+
 static void on_check(struct timer *timer)
 {
     struct linger_state *linger = CONTAINER_OF(timer, struct linger_state, timer);
-    size_t unsent = conn_unsent(linger->conn);
+    size_t unsent = conn_unsent(linger->conn) + unsent_by_kernel(linger->conn);
     bool moved = unsent != linger->unsent;
 
     if (moved)

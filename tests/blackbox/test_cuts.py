@@ -1,8 +1,13 @@
 """Promise 2: what ended early never looks complete, and a cancel reaches the other side."""
 
+import socket
+
 import pytest
 
+from support.environment import KIB
 from support.exchanges import assert_flows, forwarded_head, open_stream
+from support.sandbox import answer
+from support.wait import holds_for
 
 FRAMINGS = pytest.mark.parametrize("length", [{}, {"content-length": "1000000"}],
                                    ids=["unknown-length", "known-length"])
@@ -179,3 +184,16 @@ def test_a_client_that_resets_a_stalled_upload_frees_the_sandboxs_connection(sta
     request.send_until_stalled(64 << 20, quiet=0.1)
     request.connection.close(reset=True)
     gateway.wait_sockets(before)
+
+
+def test_a_last_reply_waits_for_a_slow_reader_who_still_sends(start_scene, redis, start_sandbox):
+    """Bytes that reach a closed socket make the kernel drop what it had yet to send."""
+    body = bytes(20 * KIB)
+    scene, host = start_scene(), redis.route(start_sandbox(handler=answer(body))).host
+    wire = scene.narrow_wire()
+    wire.send(f"GET / HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n")
+    wire.sock.recv(1, socket.MSG_PEEK)
+    sockets = scene.gateway.sockets()
+    holds_for(lambda: scene.gateway.sockets() >= sockets, "the connection stays open", 2.5)
+    wire.send("\r\n")
+    assert wire.read_reply().body == body
