@@ -85,6 +85,8 @@ static bool open_parts(struct worker_parts *parts, struct workers *workers)
 
 static void close_parts(struct worker_parts *parts, void *unused)
 {
+    if (parts->proxy != NULL)
+        proxy_note_stop(parts->proxy);
     front_close(&parts->front);
     proxy_free(parts->proxy);
     route_cache_close(parts->routes);

@@ -26,6 +26,7 @@ struct proxy {
     struct pool pool;
     struct journal journal;
     size_t exchange_count;
+    bool is_stopping;
 };
 
 /* What an exchange needs only until its reply begins. A long stream does without it. */

@@ -24,6 +24,11 @@ void proxy_configure(struct proxy *proxy, const struct proxy_options *options)
     proxy->pool.idle_timeout_ms = options->upstream_idle_timeout_ms;
 }
 
+void proxy_note_stop(struct proxy *proxy)
+{
+    proxy->is_stopping = true;
+}
+
 void proxy_free(struct proxy *proxy)
 {
     if (proxy == NULL)

@@ -16,6 +16,8 @@ extern const struct http_service proxy_service;
 struct proxy *proxy_new(struct route_cache *routes, const struct proxy_options *options);
 /* The old options are not used again. */
 void proxy_configure(struct proxy *proxy, const struct proxy_options *options);
+/* The streams that its HTTP servers cut from now on were ended by us, not by their clients. */
+void proxy_note_stop(struct proxy *proxy);
 /* Free its HTTP servers first, and its route cache afterwards. Accepts NULL. */
 void proxy_free(struct proxy *proxy);
 

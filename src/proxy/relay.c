@@ -117,10 +117,14 @@ static void on_request_trailers(void *owner, const struct head *trailers)
 
 static void on_client_cut(void *owner, enum cut cut, const char *why)
 {
+    struct exchange *exchange = owner;
+
     if (cut == CUT_MALFORMED)
-        exchange_fail(owner, FAILURE_BAD_REQUEST, why);
+        exchange_fail(exchange, FAILURE_BAD_REQUEST, why);
+    else if (cut == CUT_EXHAUSTED || exchange->proxy->is_stopping)
+        exchange_finish(exchange, ENDED_BY_GATEWAY, why);
     else
-        exchange_finish(owner, ENDED_BY_CLIENT, why);
+        exchange_finish(exchange, ENDED_BY_CLIENT, why);
 }
 
 static void on_client_writable(void *owner)

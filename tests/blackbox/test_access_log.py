@@ -139,6 +139,17 @@ def test_a_client_that_leaves_before_the_reply(client, sandbox, route, log):
     assert line["ended_by"] == "client" and "status" not in line
 
 
+@pytest.mark.parametrize("client_kind", ["http1", "h2c"])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["at once", "drained"])
+def test_streams_that_an_exit_cuts(start_gateway, redis, start_sandbox, log, client_kind, number):
+    gateway = start_gateway(access_log=log, drain_delay=0, drain_timeout="50ms")
+    sandbox = start_sandbox()
+    open_stream(gateway.client(client_kind), sandbox, redis.route(sandbox).host)
+    assert gateway.end(number) == 0
+    [line] = parse(log.read_bytes())
+    assert (line["ended_by"], line["why"]) == ("gateway", "the gateway is stopping")
+
+
 def test_no_secret_of_a_sound_request(gateway, client, redis, start_sandbox, log):
     sandbox = start_sandbox()
     route = redis.route(sandbox, token_sha256=digest(SECRET))
