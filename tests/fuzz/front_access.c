@@ -47,7 +47,7 @@ void check_access(const struct head *request, const struct target *target,
     route_release(route);
 
     struct slice origin = head_value(request, FIELD_ORIGIN);
-    bool may_use_cookie = initiator_may_use_cookie(request, target, options);
+    bool may_use_cookie = initiator_may_use_cookie(request, true, target, options);
     bool is_foreign = initiator_is_foreign(request, options);
 
     if (origin.size > 0 && head_value_named(request, SLICE("Sec-Fetch-Site")).size == 0 &&
