@@ -34,6 +34,7 @@ struct redis_server {
     bool failed;    /* since the last review, an attempt to make it healthy has failed */
     bool was_primary;
     uint64_t history; /* a digest that changes when data may have been lost */
+    uint64_t lineage; /* see struct store_value */
     struct timer pulse;
     struct redis_request heartbeat;
     uint64_t connected_us, asked_at, checked_at;

@@ -230,7 +230,8 @@ static void finish_get(struct redis_call *call, const redisReply *value, const r
     store_call_end(&call->call, &reply);
 }
 
-static void finish_hash(struct store_call *call, const redisReply *list, const redisReply *pttl)
+static void finish_hash(struct store_call *call, const redisReply *list, const redisReply *pttl,
+                        uint64_t lineage)
 {
     bool named = call->kind == CALL_GET_FIELDS;
 
@@ -253,6 +254,7 @@ static void finish_hash(struct store_call *call, const redisReply *list, const r
 
     if (count == 0 && (!named || pttl->integer == -2))
         reply = (struct store_reply){ STORE_ABSENT };
+    reply.value.lineage = lineage;
     store_call_end(call, fields == NULL ? &store_no_memory : &reply);
     block_free(fields);
 }
@@ -321,7 +323,7 @@ void redis_command_finish(struct redis_call *call, redisReply **replies)
         break;
     case CALL_GET_HASH:
     case CALL_GET_FIELDS:
-        finish_hash(&call->call, first, last);
+        finish_hash(&call->call, first, last, call->server->lineage);
         break;
     case CALL_SCAN:
         finish_scan(call, last);

@@ -87,6 +87,16 @@ static uint64_t digest_history(redisReply **replies)
     return digest;
 }
 
+/* The first 48 bits of the replication ID, which is random. */
+static uint64_t read_lineage(const redisReply *replication)
+{
+    struct slice id = reply_info(replication, "master_replid");
+    char digits[13] = "";
+
+    slice_copy(digits, slice_first(id, size_min(id.size, sizeof digits - 1)));
+    return strtoull(digits, NULL, 16);
+}
+
 /* Why the server must not be asked, or NULL. A command that we are denied tells nothing. */
 static const char *diagnose(const struct redis_server *server, redisReply **replies,
                             bool is_replica)
@@ -122,6 +132,7 @@ static void on_heartbeat(struct redis_request *request, redisReply **replies)
     if (history != server->history || may_be_new)
         redis_note_data_loss(server->redis);
     server->history = history;
+    server->lineage = read_lineage(replies[REPLICATION]);
     server->was_primary = !is_replica;
     if (demoted && topology_of(server) == REDIS_SINGLE) {
         /* Its name may lead to the new primary by now. */

@@ -83,6 +83,9 @@ struct store_value {
     const struct store_field *fields; /* of a hash, in no special order */
     size_t field_count;
     uint64_t ttl_ms; /* what is left of it; 0 for a key that does not expire */
+    /* Of a hash, also an absent one: a number for its server's history, or 0 if that is unknown.
+     * It is the same in every process, and changes with a restart or a failover. */
+    uint64_t lineage;
 };
 
 /* Valid during the callback only. */
