@@ -6,8 +6,8 @@
 #include "base/invariant.h"
 #include "fleet/roster.h"
 
-/* A restart or a failover may bring a ledger back without its latest charges, and nothing in the
- * ledger shows that. The store's generation does. */
+/* A restart or a failover may bring a ledger back without its latest charges. The ledger's
+ * lineage shows that, unless Redis withholds it: then only a replica that saw it happen knows. */
 static void watch_for_loss(void *owner, const struct store_status *status)
 {
     struct fleet *fleet = owner;
@@ -73,6 +73,7 @@ bool fleet_finds_silent(struct fleet *fleet, const struct ledger *ledger)
 {
     uint64_t now = fleet_now(fleet);
 
-    return !ledger->has_node || ledger->node.reported_at < fleet->lost_at ||
+    return !ledger->has_node || ledger->may_be_rolled_back ||
+           ledger->node.reported_at < fleet->lost_at ||
            ledger->node.reported_at + fleet->options.node_timeout_ms < now;
 }

@@ -70,6 +70,8 @@ bool ledger_load(struct ledger *ledger, const struct store_value *hash, uint64_t
     if (!counters_parse(text, counters) || (node.size > 0 && !node_parse(node, &ledger->node)))
         return false;
     ledger->has_node = node.size > 0;
+    ledger->may_be_rolled_back = ledger->has_node && hash->lineage != 0 &&
+                                 ledger->node.lineage != 0 && ledger->node.lineage != hash->lineage;
     for (size_t i = counters->hold_count; i-- > 0;) {
         if (counters->holds[i].until <= now)
             counters->holds[i] = counters->holds[--counters->hold_count];
@@ -385,6 +387,8 @@ void ledger_report(struct ledger *ledger, const struct fleet_options *options,
     ledger->has_node = true;
     ledger->node = report->node;
     ledger->node.reported_at = now;
+    ledger->node.lineage = hash->lineage;
+    ledger->may_be_rolled_back = false;
     edit_begin(edits, FIELD_NODE);
     node_format(&ledger->node, edits);
     end_line(edits);

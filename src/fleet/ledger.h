@@ -19,6 +19,7 @@ enum {
 
 struct ledger {
     bool has_node; /* not before its first report, nor after its removal or a loss of data */
+    bool may_be_rolled_back; /* the store has restarted or failed over since the last report */
     struct node node;
     struct counters counters;
 };
@@ -29,7 +30,7 @@ struct listed_run {
 };
 
 struct node_report {
-    struct node node;        /* but for reported_at */
+    struct node node;        /* but for reported_at and lineage */
     struct amount totals;    /* if node.totals_only; otherwise these: */
     struct listed_run *runs; /* see report_sort() */
     size_t run_count;

@@ -151,6 +151,7 @@ void node_format(const struct node *node, struct buffer *text)
     buffer_append(text, slice_of(statuses[node->draining]));
     put_text(text, report_kinds[node->totals_only]);
     put_number(text, node->reported_at);
+    put_number(text, node->lineage);
     put_amount(text, node->capacity);
     put_number(text, node->cpu_percent);
     put_text(text, node->address);
@@ -170,6 +171,7 @@ bool node_parse(struct slice text, struct node *node)
     node->draining = take_name(&reader, statuses, COUNT_OF(statuses));
     node->totals_only = take_name(&reader, report_kinds, COUNT_OF(report_kinds));
     node->reported_at = take_number(&reader, STORED_MAX);
+    node->lineage = take_number(&reader, UINT64_MAX);
     node->capacity = take_stated(&reader);
     node->cpu_percent = take_number(&reader, 100);
     take_text(&reader, node->address, sizeof node->address);

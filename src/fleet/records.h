@@ -27,6 +27,7 @@ bool text_copy(char *to, size_t size, struct slice text);
 /* A node as it last described itself. */
 struct node {
     uint64_t reported_at;
+    uint64_t lineage; /* of the store, at that time */
     struct amount capacity;
     uint64_t cpu_percent;
     bool draining;

@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from support.fleet import Fleet, run, totals
+from support.redis_groups import NAME, QUICK_SYNC, Sentinel, wait_replicated
 from support.wait import wait_for
 
 
@@ -83,9 +84,40 @@ def test_a_ledger_that_comes_back_out_of_date_is_not_believed(start_replica, sto
     store.start()
     wait_for(lambda: fleet.node("n1").status == 200, "Redis to be back")
     assert fleet.allocated("n1") == (0, 0)
-    assert "1 not reporting" in fleet.place("next").message
+    for replica in fleet, start_replica():
+        assert "1 not reporting" in replica.place("next").message
     assert not fleet.report("n1", sandboxes=[run("abc", "e", 2, 4096)])["silent"]
     assert fleet.place("next").status == 200
+
+
+def test_a_failover_that_loses_a_charge_over_commits_nothing(start_replica, start_redis, tmp_path,
+                                                             cleanup):
+    primary = start_redis(*QUICK_SYNC)
+    standby = start_redis("--replicaof", "127.0.0.1", primary.port, "--replica-read-only", "no")
+    wait_replicated(primary, standby)
+    sentinel = Sentinel(tmp_path, primary.port, down_after_ms=1500)
+    cleanup.callback(sentinel.stop)
+    sentinel.wait_knows_replica()
+    url, ledger = f"redis+sentinel://{sentinel.endpoint}/{NAME}", "sandgate:node:{n1}"
+    witness = start_replica(redis=url)
+    witness.report("n1")
+    empty = primary.client.dump(ledger)
+    witness.place("abc", execution="e", memory_mib=8000)
+    wait_replicated(primary, standby)
+    standby.client.restore(ledger, 0, empty, replace=True)  # As if the charge had never arrived.
+    primary.stop()
+    sentinel.wait_names(standby)
+
+    newcomer = start_replica(redis=url)
+    for fleet in witness, newcomer:
+        wait_for(lambda: fleet.node("n1").status == 200, "the new primary")
+        assert fleet.allocated("n1") == (0, 0)
+        assert "1 not reporting" in fleet.place("next").message
+    witness.report("n1", sandboxes=[run("abc", "e", 2, 8000)])
+    assert "short of memory_mib" in newcomer.place("next").message
+    assert newcomer.commit("abc", "e").status == 200
+    assert newcomer.place("next", memory_mib=192).status == 200
+    assert witness.allocated("n1") == (4, 8192)
 
 
 def test_a_commit_whose_hold_was_lost_must_fit_again(start_replica, store):
@@ -130,7 +162,7 @@ def test_the_stored_format_is_as_documented_and_another_version_is_refused(start
     fleet.start("abc", execution="e", owner="team a")
     ledger = {name.decode(): value.decode().split()
               for name, value in store.client.hgetall("sandgate:node:{n1}").items()}
-    del ledger["node"][2], ledger["counters"][1], ledger["run:abc:e"][1]
+    del ledger["node"][2:4], ledger["counters"][1], ledger["run:abc:e"][1]
     assert ledger == {"node": "ready list 4 8192 0 10.0.0.1 5007 e2b 7 boot a,b".split(),
                       "counters": ["v1", "2", "1024"], "run:abc:e": ["counted", "2", "1024"]}
     stored = store.client.get(placement).decode().split(" ")
