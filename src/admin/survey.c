@@ -1,0 +1,214 @@
+#include "admin/survey.h"
+
+#include "admin/json_text.h"
+
+enum {
+    /* A page that has found nothing scans on, up to this many times. */
+    SCANS_MAX = 20,
+};
+
+struct survey {
+    struct call *call;
+    visit_fn *visit;
+    size_t reads_left;
+    bool lacks_memory;
+    struct error outage; /* empty unless a read has failed */
+
+    /* For one sandbox. */
+    void (*answer)(struct call *call, json_t *item);
+    json_t *item;
+
+    /* For a listing. */
+    const char *name;
+    struct slice prefix;
+    size_t id_offset; /* in a key */
+    uint64_t limit;
+    unsigned scans;
+    struct buffer text; /* the reply so far, since parsed records can take 40 times as much */
+    json_t *cursor;
+};
+
+static const struct route_table *table_of(const struct survey *survey)
+{
+    return survey->call->context;
+}
+
+static void begin_page(const struct survey *survey, struct buffer *text)
+{
+    buffer_printf(text, "{\"%s\":[", survey->name);
+}
+
+static void reply_with_page(const struct survey *survey, struct buffer *text)
+{
+    if (buffer_size(text) == 0)
+        begin_page(survey, text);
+    buffer_append(text, SLICE("],\"next_cursor\":"));
+    buffer_append_json(text, json_string_length(survey->cursor) > 0 ? survey->cursor : json_null());
+    buffer_append(text, SLICE("}"));
+    call_reply_json_text(survey->call, 200, text);
+}
+
+static void scan(struct survey *survey, struct slice cursor);
+
+static void answer_when_read(struct survey *survey)
+{
+    if (survey->reads_left > 0)
+        return;
+    struct slice cursor = slice_of_json(survey->cursor);
+    struct buffer text = survey->text; /* An answer frees the survey. */
+
+    survey->text = (struct buffer){ 0 };
+    if (survey->outage.text[0] != '\0')
+        call_fail_store(survey->call,
+                        &(struct store_reply){ STORE_UNAVAILABLE, survey->outage.text });
+    else if (survey->lacks_memory || text.failed)
+        call_fail_memory(survey->call);
+    else if (survey->answer != NULL)
+        survey->answer(survey->call, survey->item);
+    else if (buffer_size(&text) == 0 && cursor.size > 0 && survey->scans < SCANS_MAX)
+        scan(survey, cursor);
+    else
+        reply_with_page(survey, &text);
+    buffer_clear(&text);
+}
+
+void survey_add(struct reading *reading, json_t *item)
+{
+    struct survey *survey = reading->survey;
+
+    if (survey->answer != NULL) {
+        survey->item = call_keep(survey->call, item);
+        survey->lacks_memory |= survey->item == NULL;
+        return;
+    }
+    if (buffer_size(&survey->text) == 0)
+        begin_page(survey, &survey->text);
+    else
+        buffer_append(&survey->text, SLICE(","));
+    buffer_append_json(&survey->text, item);
+    json_decref(item);
+}
+
+void survey_add_unreadable(struct reading *reading, const struct error *why)
+{
+    survey_add(reading, json_pack("{s:o,s:o}", "id", printable_json(reading->id), "unreadable",
+                                  printable_json(slice_of(why->text))));
+}
+
+static void on_read(void *owner, const struct store_reply *reply)
+{
+    struct reading *reading = owner;
+    struct survey *survey = reading->survey;
+
+    if (reply->result == STORE_UNAVAILABLE)
+        error_set(&survey->outage, "%s", reply->detail);
+    else
+        reading->take(reading, reply);
+    survey->reads_left--;
+    answer_when_read(survey);
+}
+
+static void start_read(struct reading *reading, const char *key_prefix, bool is_hash, take_fn *take)
+{
+    struct survey *survey = reading->survey;
+    struct buffer key = { 0 };
+
+    buffer_append(&key, slice_of(key_prefix));
+    buffer_append(&key, reading->id);
+    reading->take = take;
+    if (!key.failed && (is_hash ? store_get_hash : store_get)(table_of(survey)->store,
+                                                              buffer_view(&key), on_read, reading))
+        survey->reads_left++;
+    else
+        survey->lacks_memory = true;
+    buffer_clear(&key);
+}
+
+void survey_read_route(struct reading *reading, take_fn *take)
+{
+    const struct route_format *format = table_of(reading->survey)->format;
+
+    start_read(reading, format->key_prefix, format->is_hash, take);
+}
+
+void survey_read_string(struct reading *reading, const char *key_prefix, take_fn *take)
+{
+    start_read(reading, key_prefix, false, take);
+}
+
+static void visit_sandbox(struct survey *survey, struct slice id)
+{
+    struct reading *reading = call_alloc(survey->call, sizeof *reading + id.size);
+
+    if (reading == NULL) {
+        survey->lacks_memory = true;
+        return;
+    }
+    slice_copy((char *)(reading + 1), id);
+    *reading = (struct reading){ survey->call, { (char *)(reading + 1), id.size }, survey };
+    survey->visit(reading);
+}
+
+static void on_scanned(void *owner, const struct store_reply *reply)
+{
+    struct survey *survey = owner;
+
+    if (reply->result == STORE_BAD_VALUE) {
+        call_fail(survey->call, CALL_BAD_REQUEST, "cursor must be the next_cursor of a reply");
+        return;
+    }
+    if (reply->result != STORE_OK) {
+        call_fail_store(survey->call, reply);
+        return;
+    }
+    survey->cursor = call_keep(survey->call, printable_json(reply->cursor));
+    survey->lacks_memory = survey->cursor == NULL;
+    for (size_t i = 0; i < reply->key_count && !survey->lacks_memory; i++) {
+        struct slice id = slice_skip(reply->keys[i], survey->id_offset);
+        char folded[SANDBOX_ID_MAX];
+
+        /* No request can name any other key, so it is no sandbox's. */
+        if (sandbox_id_fold(id, folded) && memcmp(folded, id.data, id.size) == 0)
+            visit_sandbox(survey, id);
+    }
+    answer_when_read(survey);
+}
+
+static void scan(struct survey *survey, struct slice cursor)
+{
+    survey->scans++;
+    if (!store_scan(table_of(survey)->store, survey->prefix, cursor, survey->limit, on_scanned,
+                    survey))
+        call_fail_memory(survey->call);
+}
+
+void survey_list(struct call *call, const char *name, const char *key_prefix,
+                 struct slice id_prefix, visit_fn *visit)
+{
+    size_t id_offset = strlen(key_prefix), size = id_offset + id_prefix.size;
+    struct survey *survey = call_alloc(call, sizeof *survey + size);
+
+    if (survey == NULL) {
+        call_fail_memory(call);
+        return;
+    }
+    char *prefix = (char *)(survey + 1);
+
+    slice_copy(slice_copy(prefix, slice_of(key_prefix)), id_prefix);
+    *survey = (struct survey){ call, visit, .name = name, { prefix, size }, id_offset };
+    if (call_page_limit(call, &survey->limit))
+        scan(survey, call_query(call, "cursor"));
+}
+
+void survey_one(struct call *call, visit_fn *visit, void (*answer)(struct call *call, json_t *item))
+{
+    struct survey *survey = call_alloc(call, sizeof *survey);
+
+    if (survey == NULL) {
+        call_fail_memory(call);
+        return;
+    }
+    *survey = (struct survey){ call, visit, .answer = answer };
+    visit_sandbox(survey, call->id);
+    answer_when_read(survey);
+}
