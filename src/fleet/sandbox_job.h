@@ -24,18 +24,19 @@ struct sandbox_job {
     /* Called after each reading, once a placement that is over has been cleared away, and only if
      * what remains is the caller's to touch. */
     step_fn *decide;
-    bool takes_id; /* it may write where there is neither a placement nor a route */
     char key_space[PLACEMENT_KEY_SIZE];
     struct slice placement_key, route_key;
 
     /* As last read or written. The texts are empty for keys that are absent. */
     struct buffer placement_text, route_text;
     bool has_placement; /* one that has not expired */
-    struct placement placement;
     bool has_route;
+    struct placement placement;
     json_t *route; /* a JSON object, if has_route */
     uint64_t route_ttl_ms;
+
     bool finishes_after_refund;
+    bool takes_id; /* it may write where there is neither a placement nor a route */
 
     /* For sandbox_change_ledger(). */
     struct buffer counters_text;
