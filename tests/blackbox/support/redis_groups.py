@@ -48,8 +48,8 @@ class Sentinel(Process):
             f"sentinel down-after-milliseconds {NAME} {down_after_ms}",
             f"sentinel failover-timeout {NAME} 2000",
             *([f"requirepass {password}"] if password else []), *lines, ""]))
-        super().__init__([tool("redis-sentinel"), config], config.with_suffix(".log"))
-        self.wait_until(lambda: is_listening(self.port), "redis-sentinel to listen")
+        super().__init__([tool("redis-server"), config, "--sentinel"], config.with_suffix(".log"))
+        self.wait_until(lambda: is_listening(self.port), "the Sentinel to listen")
 
     def wait_knows_replica(self) -> None:
         wait_for(lambda: any(replica["master-link-status"] == "ok" and replica["flags"] == "slave"
