@@ -63,7 +63,7 @@ static void doubt(struct redis *redis)
 {
     struct cluster *cluster = redis->cluster;
 
-    timer_start(&cluster->poll, size_minus(cluster->polled_at + DOUBTING_POLL_MS, clock_now()));
+    timer_hasten(&cluster->poll, cluster->polled_at + DOUBTING_POLL_MS);
     redis_link_hurry(&cluster->link);
 }
 

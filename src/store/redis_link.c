@@ -157,12 +157,15 @@ void redis_link_drop(struct redis_link *link, const char *why)
     fail_requests(link);
 }
 
+void timer_hasten(struct timer *timer, uint64_t due)
+{
+    if (timer_is_running(timer) && timer->deadline > size_max(due, clock_now()))
+        timer_start(timer, size_minus(due, clock_now()));
+}
+
 void redis_link_hurry(struct redis_link *link)
 {
-    uint64_t due = link->attempted_at + HURRIED_MS;
-
-    if (timer_is_running(&link->retry) && link->retry.deadline > size_max(due, clock_now()))
-        timer_start(&link->retry, size_minus(due, clock_now()));
+    timer_hasten(&link->retry, link->attempted_at + HURRIED_MS);
 }
 
 /* Takes the reply. */

@@ -91,6 +91,10 @@ const char *reply_explain(const redisReply *reply, struct error *error);
 /* The value of "name:value" among lines such as INFO gives; empty if there is none. */
 struct slice reply_info(const redisReply *reply, const char *name);
 
+/* Brings a running timer forward to this time. It never puts one back, so a flood of calls cannot
+ * keep it from firing. */
+void timer_hasten(struct timer *timer, uint64_t due);
+
 /* Tells the guard about a server, if the endpoint is an IP address. */
 void redis_endpoint_protect(const struct redis_endpoint *endpoint);
 

@@ -142,7 +142,7 @@ static void doubt(struct redis *redis)
 {
     struct sentinels *sentinels = redis->sentinels;
 
-    timer_start(&sentinels->poll, size_minus(sentinels->polled_at + DOUBTING_POLL_MS, clock_now()));
+    timer_hasten(&sentinels->poll, sentinels->polled_at + DOUBTING_POLL_MS);
     if (best_answer(sentinels) != NULL)
         return;
     for (size_t i = 0; i < sentinels->count; i++)

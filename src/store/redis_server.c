@@ -55,15 +55,9 @@ static void on_pulse(struct timer *timer)
     timer_start(timer, sent && pinged ? STORE_HEARTBEAT_MS : UNHEALTHY_CHECK_MS);
 }
 
-static void check_within(struct redis_server *server, uint64_t delay_ms)
-{
-    if (server->pulse.deadline > clock_now() + delay_ms)
-        timer_start(&server->pulse, delay_ms);
-}
-
 void redis_server_check_soon(struct redis_server *server)
 {
-    check_within(server, CHECK_SOON_MS);
+    timer_hasten(&server->pulse, clock_now() + CHECK_SOON_MS);
 }
 
 void redis_server_before_read(struct redis_server *server)
@@ -147,7 +141,7 @@ static void on_heartbeat(struct redis_request *request, redisReply **replies)
         server->failed = true;
         redis_note_trouble(server->redis, &server->endpoint, trouble);
         redis_doubt(server->redis);
-        check_within(server, UNHEALTHY_CHECK_MS);
+        timer_hasten(&server->pulse, clock_now() + UNHEALTHY_CHECK_MS);
     }
     redis_review_soon(server->redis);
 }
