@@ -67,10 +67,15 @@ void redis_prepare_link(struct redis *redis, struct redis_link *link,
                                  .patience_ms = STORE_HEARTBEAT_LATE_MS };
 }
 
-static void fail(struct redis_call *call, const char *detail)
+static void end(struct redis_call *call, const struct store_reply *reply)
 {
     timer_stop(&call->deadline);
-    store_call_fail(&call->call, detail);
+    store_call_end(&call->call, reply);
+}
+
+static void fail(struct redis_call *call, const char *detail)
+{
+    end(call, &(struct store_reply){ STORE_UNAVAILABLE, detail });
 }
 
 static void on_deadline(struct timer *timer)
@@ -98,6 +103,7 @@ static void dispatch(struct redis_call *call)
 {
     struct redis_server *server = server_for(call);
 
+    call->missed_us = 0;
     if (server != NULL && redis_server_is_usable(server)) {
         call->server = server;
         if (call->call.kind != CALL_WRITE)
@@ -162,14 +168,28 @@ static void on_error(struct redis_call *call, const redisReply *error)
     if (recover(call, error))
         return;
     if (reply_is_error(error, "WRONGTYPE")) {
-        timer_stop(&call->deadline);
-        store_call_end(&call->call, &store_wrong_type);
+        end(call, &store_wrong_type);
         return;
     }
     redis_note_trouble(call->redis, &server->endpoint, reply_explain(error, &why));
     if (reply_is_error(error, "READONLY") || reply_is_error(error, "CLUSTERDOWN"))
         redis_server_check_soon(server);
     fail(call, why.text);
+}
+
+/* For the handle that looks up routes, "absent" declares a sandbox dead. So it waits to hear that
+ * the server was still the primary: the key may have been written to its successor. */
+static void settle_miss(struct redis_call *call)
+{
+    struct redis *redis = call->redis;
+
+    if (redis->finder->is_confirmed_since == NULL || redis->store.watcher.prefix == NULL ||
+        redis->finder->is_confirmed_since(redis, call->missed_us)) {
+        end(call, &(struct store_reply){ STORE_ABSENT, .value.lineage = call->server->lineage });
+        return;
+    }
+    list_append(&redis->waiting, &call->call.link);
+    redis_doubt(redis);
 }
 
 static void on_replies(struct redis_request *request, redisReply **replies)
@@ -191,6 +211,11 @@ static void on_replies(struct redis_request *request, redisReply **replies)
             on_error(call, replies[i]);
             return;
         }
+    }
+    if (redis_command_missed(call, replies)) {
+        call->missed_us = clock_precise_us();
+        settle_miss(call);
+        return;
     }
     timer_stop(&call->deadline);
     redis_command_finish(call, replies);
@@ -236,12 +261,16 @@ static void review_calls(struct redis *redis)
 
     list_append_all(&calls, &redis->waiting);
     for (struct link *link; (link = list_pop(&calls)) != NULL;) {
-        struct redis_server *server = server_for(call_at(link));
+        struct redis_call *call = call_at(link);
+        struct redis_server *server = server_for(call);
 
+        /* A server that this review has opened is not usable yet, so it inherits no miss. */
         if (server != NULL && server->failed && !server->healthy)
-            fail(call_at(link), redis->store.trouble.text);
+            fail(call, redis->store.trouble.text);
+        else if (server != NULL && redis_server_is_usable(server) && call->missed_us != 0)
+            settle_miss(call);
         else
-            dispatch(call_at(link));
+            dispatch(call);
     }
 }
 

@@ -53,6 +53,9 @@ struct redis_finder {
     void (*doubt)(struct redis *redis);
     /* The only place where servers are closed. False while some keys have no server. */
     bool (*review)(struct redis *redis);
+    /* Has what was found been confirmed after this time? Only for servers that go on answering
+     * for keys that are no longer theirs. */
+    bool (*is_confirmed_since)(const struct redis *redis, uint64_t since_us);
 };
 
 struct redis {
@@ -61,7 +64,7 @@ struct redis {
     struct sentinels *sentinels;
     struct cluster *cluster;
     struct link servers;
-    struct link waiting; /* calls that have no usable server yet */
+    struct link waiting; /* calls that have no usable server yet, or no confirmed answer */
     struct link refused; /* calls that are about to be told that they are not valid */
     struct task review;
     struct timer review_later;
@@ -75,6 +78,7 @@ struct redis_call {
     struct redis_request request;
     struct timer deadline;
     struct redis_server *server; /* where it was sent last */
+    uint64_t missed_us; /* when that server said "absent", while this waits to be confirmed */
     uint16_t slot;
     uint8_t redirects, losses;
     bool asking;      /* the key is on its way to that server */
@@ -113,7 +117,8 @@ bool redis_notices_beat(struct redis_server *server);
 /* Sets the call's slot. False for a scan whose cursor is not ours. */
 bool redis_command_locate(struct redis_call *call);
 void redis_command_send(struct redis_call *call);
-/* Ends the call. None of the replies is an error. */
+/* For both, none of the replies is an error. The second ends a call that did find its key. */
+bool redis_command_missed(const struct redis_call *call, redisReply **replies);
 void redis_command_finish(struct redis_call *call, redisReply **replies);
 
 /* The server that a MOVED or ASK error names; NULL if it names none, or memory has run out. */

@@ -221,9 +221,7 @@ static void finish_get(struct redis_call *call, const redisReply *value, const r
 {
     struct store_reply reply = { STORE_OK, .value = { reply_text(value), .ttl_ms = ttl_of(pttl) } };
 
-    if (value->type == REDIS_REPLY_NIL)
-        reply = (struct store_reply){ STORE_ABSENT };
-    else if (value->type != REDIS_REPLY_STRING || pttl->type != REDIS_REPLY_INTEGER)
+    if (value->type != REDIS_REPLY_STRING || pttl->type != REDIS_REPLY_INTEGER)
         reply = senseless;
     else if (value->len > call->redis->store.options.max_value_size)
         reply = store_too_large;
@@ -252,8 +250,6 @@ static void finish_hash(struct store_call *call, const redisReply *list, const r
     }
     struct store_reply reply = { STORE_OK, .value = { { 0 }, fields, count, ttl_of(pttl) } };
 
-    if (count == 0 && (!named || pttl->integer == -2))
-        reply = (struct store_reply){ STORE_ABSENT };
     reply.value.lineage = lineage;
     store_call_end(call, fields == NULL ? &store_no_memory : &reply);
     block_free(fields);
@@ -310,6 +306,24 @@ static void finish_write(struct store_call *call, const redisReply *outcome)
             reply = (struct store_reply){ STORE_CONFLICT, .failed_condition = failed - 1 };
     }
     store_call_end(call, &reply);
+}
+
+bool redis_command_missed(const struct redis_call *call, redisReply **replies)
+{
+    const redisReply *first = replies[call->asking ? 1 : 0];
+
+    switch (call->call.kind) {
+    case CALL_GET:
+        return first->type == REDIS_REPLY_NIL;
+    case CALL_GET_HASH:
+        return first->type == REDIS_REPLY_ARRAY && first->elements == 0;
+    case CALL_GET_FIELDS:
+        return replies[call->request.command_count - 1]->integer == -2;
+    case CALL_SCAN:
+    case CALL_WRITE:
+        break;
+    }
+    return false;
 }
 
 void redis_command_finish(struct redis_call *call, redisReply **replies)

@@ -10,6 +10,8 @@
 enum {
     POLL_MS = 200,
     DOUBTING_POLL_MS = 25,
+    /* How long a confirmation waits for the other Sentinels, if one has given it. */
+    STRAGGLER_MS = 100,
     ANSWER_LIFE_MS = STORE_HEARTBEAT_MS + STORE_HEARTBEAT_LATE_MS,
 };
 
@@ -93,7 +95,8 @@ static void on_answer(struct redis_request *request, redisReply **replies)
                    !redis_endpoint_equals(&answer.primary, &sentinel->answer.primary);
 
     sentinel->answer = answer;
-    if (is_news || !sentinel->redis->store.status.reachable)
+    if (is_news || !sentinel->redis->store.status.reachable ||
+        !list_is_empty(&sentinel->redis->waiting))
         redis_review_soon(sentinel->redis);
 }
 
@@ -109,6 +112,27 @@ static void ask(struct redis_link *link)
     REDIS_SEND(link, &sentinel->request, SLICE("SENTINEL"), SLICE("GET-MASTER-ADDR-BY-NAME"), name);
 }
 
+static bool is_recent(const struct answer *answer)
+{
+    return answer->asked_us != 0 && clock_now() <= answer->asked_us / 1000 + ANSWER_LIFE_MS;
+}
+
+/* The Sentinel that leads a failover knows the new primary before the others, so all are heard. */
+static bool is_confirmed_since(const struct redis *redis, uint64_t since_us)
+{
+    bool some = false, all = true;
+
+    for (size_t i = 0; i < redis->sentinels->count; i++) {
+        const struct sentinel *sentinel = &redis->sentinels->each[i];
+
+        if (sentinel->answer.asked_us > since_us)
+            some = true;
+        else if (sentinel->link.ready && is_recent(&sentinel->answer))
+            all = false;
+    }
+    return some && (all || clock_now() >= since_us / 1000 + STRAGGLER_MS);
+}
+
 /* NULL when no Sentinel has answered lately. */
 static const struct answer *best_answer(const struct sentinels *sentinels)
 {
@@ -117,7 +141,7 @@ static const struct answer *best_answer(const struct sentinels *sentinels)
     for (size_t i = 0; i < sentinels->count; i++) {
         const struct answer *answer = &sentinels->each[i].answer;
 
-        if (answer->asked_us == 0 || answer->asked_us / 1000 + ANSWER_LIFE_MS < clock_now())
+        if (!is_recent(answer))
             continue;
         if (best == NULL || answer->epoch > best->epoch ||
             (answer->epoch == best->epoch && answer->asked_us > best->asked_us))
@@ -213,4 +237,4 @@ static void close_sentinels(struct redis *redis)
 }
 
 const struct redis_finder sentinel_finder = { open_sentinels, close_sentinels, redis_only_server,
-                                              doubt, review };
+                                              doubt,          review,          is_confirmed_since };

@@ -125,6 +125,22 @@ class TestSentinel:
             holds_for(lambda: not streams[0].cut, "the stream lives", 0.5)
         assert_flows(*streams)
 
+    @pytest.mark.parametrize("frozen_peer", [False, True], ids=["alone", "with a frozen peer"])
+    def test_a_route_on_a_primary_just_named_is_found(self, start_redis, primary, start_sentinel,
+                                                      start_gateway, old, frozen_peer):
+        other, sentinel = start_redis(), start_sentinel(primary.port)
+        peers = [start_sentinel(primary.port)] if frozen_peer else []
+        endpoints = ",".join(each.endpoint for each in [sentinel, *peers])
+        client = start_gateway(redis=f"redis+sentinel://{endpoints}/{NAME}",
+                               lookup_timeout="10s").client()
+        for peer in peers:
+            peer.send_signal(signal.SIGSTOP)
+        for server in [other, primary] * 3:
+            route = server.route(old)
+            sentinel.switch_to(server)
+            assert client.get(route.host).error == (200, None)
+            assert client.get(Route(new_id(), {}).host).error == NOT_FOUND
+
     def test_a_sentinel_that_lags_is_outvoted(self, start_redis, primary, start_sentinel,
                                               start_gateway, old, new):
         successor = start_redis()

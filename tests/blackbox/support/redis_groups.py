@@ -59,6 +59,13 @@ class Sentinel(Process):
         wait_for(lambda: self.client.sentinel_get_master_addr_by_name(NAME)[1] == server.port,
                  "the failover", 60)
 
+    def switch_to(self, server: RedisServer) -> None:
+        """Names another primary at once, and tells neither server."""
+        commands = self.client.pipeline(transaction=False)
+        commands.execute_command("SENTINEL", "REMOVE", NAME)
+        commands.execute_command("SENTINEL", "MONITOR", NAME, "127.0.0.1", server.port, 1)
+        commands.execute()
+
     def stop(self) -> None:
         self.client.connection_pool.disconnect()
         self.end(signal.SIGKILL)
