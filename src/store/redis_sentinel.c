@@ -10,6 +10,7 @@
 enum {
     POLL_MS = 200,
     DOUBTING_POLL_MS = 25,
+    MEMBERS_POLL_MS = 5000,
     /* How long a confirmation waits for the other Sentinels, if one has given it. */
     STRAGGLER_MS = 100,
     ANSWER_LIFE_MS = STORE_HEARTBEAT_MS + STORE_HEARTBEAT_LATE_MS,
@@ -25,8 +26,8 @@ struct answer {
 struct sentinel {
     struct redis *redis;
     struct redis_link link;
-    struct redis_request request;
-    uint64_t asked_us;
+    struct redis_request request, members;
+    uint64_t asked_us, members_due_at;
     struct answer answer;
 };
 
@@ -100,6 +101,23 @@ static void on_answer(struct redis_request *request, redisReply **replies)
         redis_review_soon(sentinel->redis);
 }
 
+/* No route may lead to a replica or a Sentinel either. A command that we are denied lists none. */
+static void on_members(struct redis_request *request, redisReply **replies)
+{
+    for (size_t list = 0; replies != NULL && list < request->command_count; list++) {
+        const redisReply *member;
+
+        for (size_t i = 0; (member = reply_element(replies[list], i)) != NULL; i++) {
+            struct redis_endpoint endpoint;
+            uint16_t port;
+
+            if (port_parse(property(member, SLICE("port")), &port) &&
+                redis_endpoint_set(&endpoint, property(member, SLICE("ip")), port))
+                redis_endpoint_protect(&endpoint);
+        }
+    }
+}
+
 static void ask(struct redis_link *link)
 {
     struct sentinel *sentinel = CONTAINER_OF(link, struct sentinel, link);
@@ -107,6 +125,11 @@ static void ask(struct redis_link *link)
 
     if (!link->ready || redis_request_is_open(&sentinel->request))
         return;
+    if (clock_now() >= sentinel->members_due_at) {
+        sentinel->members_due_at = clock_now() + MEMBERS_POLL_MS;
+        REDIS_SEND(link, &sentinel->members, SLICE("SENTINEL"), SLICE("REPLICAS"), name);
+        REDIS_SEND(link, &sentinel->members, SLICE("SENTINEL"), SLICE("SENTINELS"), name);
+    }
     sentinel->asked_us = clock_precise_us();
     REDIS_SEND(link, &sentinel->request, SLICE("SENTINEL"), SLICE("MASTER"), name);
     REDIS_SEND(link, &sentinel->request, SLICE("SENTINEL"), SLICE("GET-MASTER-ADDR-BY-NAME"), name);
@@ -215,6 +238,7 @@ static bool open_sentinels(struct redis *redis)
 
         sentinel->redis = redis;
         sentinel->request.on_replies = on_answer;
+        sentinel->members.on_replies = on_members;
         redis_prepare_link(redis, &sentinel->link, &events, &url->endpoints[i]);
         sentinel->link.login = &url->sentinel_login;
         redis_link_start(&sentinel->link);

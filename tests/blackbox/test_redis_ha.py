@@ -141,6 +141,13 @@ class TestSentinel:
             assert client.get(route.host).error == (200, None)
             assert client.get(Route(new_id(), {}).host).error == NOT_FOUND
 
+    def test_no_route_leads_to_a_replica(self, primary, replica, start_sentinel, start_gateway):
+        sentinel = start_sentinel(primary.port)
+        sentinel.wait_knows_replica()
+        client = start_gateway(redis=f"redis+sentinel://{sentinel.endpoint}/{NAME}").client()
+        route = primary.put({"address": "127.0.0.1", "node_port": replica.port})
+        assert client.get(route.host).error == (403, "address_forbidden")
+
     def test_a_sentinel_that_lags_is_outvoted(self, start_redis, primary, start_sentinel,
                                               start_gateway, old, new):
         successor = start_redis()
