@@ -50,6 +50,11 @@ static bool send_heartbeat(struct redis_server *server)
 static void on_pulse(struct timer *timer)
 {
     struct redis_server *server = CONTAINER_OF(timer, struct redis_server, pulse);
+
+    /* A server that answers more slowly than we ask is never silent, while its queue grows. */
+    if (redis_request_is_open(&server->heartbeat) &&
+        clock_now() - server->asked_at > server->link.patience_ms)
+        redis_link_drop(&server->link, "no reply in time");
     bool sent = send_heartbeat(server), pinged = redis_notices_beat(server);
 
     timer_start(timer, sent && pinged ? STORE_HEARTBEAT_MS : UNHEALTHY_CHECK_MS);

@@ -127,6 +127,18 @@ def test_redis_falls_silent(start_gateway, redis, start_sandbox, app, cleanup, r
     assert_flows(*streams)
 
 
+def test_a_connection_that_falls_far_behind_is_replaced(start_gateway, redis, app, cleanup):
+    relay = cleanup.enter_context(contextlib.closing(RedisRelay(redis)))
+    client, route = start_gateway(redis=relay.url, lookup_timeout="20ms").client(), redis.route(app)
+
+    def is_served_behind_a_backlog():
+        for _ in range(20):
+            client.get(Route(new_id(), {}).host)
+        return client.get(route.host).status == 200
+    relay.crawl()
+    wait_for(is_served_behind_a_backlog, "a new connection", 10)
+
+
 @pytest.mark.parametrize("flush", ["flushall", "flushdb"])
 def test_a_flush_cuts_no_stream(start_redis, start_gateway, start_sandbox, flush):
     server, sandbox = start_redis(), start_sandbox()

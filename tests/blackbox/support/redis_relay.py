@@ -9,12 +9,15 @@ from dataclasses import dataclass
 from .redis_server import RedisServer, Route
 from .wire import Acceptor
 
+ABSENT_SIZE = len(b"$-1\r\n:-2\r\n")
+
 
 @dataclass(eq=False)
 class Link:
     gateway: socket.socket
     redis: socket.socket
     held: bool = False
+    crawls: bool = False
 
     def cut(self) -> None:
         for sock in self.gateway, self.redis:
@@ -50,6 +53,11 @@ class RedisRelay:
 
     def release(self) -> None:
         self._released.set()
+
+    def crawl(self) -> None:
+        """The connections that are open now carry one answer of "absent" a second."""
+        for link in list(self.links):
+            link.crawls = True
 
     def cut_all(self) -> None:
         for link in list(self.links):
@@ -89,6 +97,10 @@ class RedisRelay:
                 time.sleep(self.delay)
                 if self._hidden:
                     data = data.replace(self._hidden.id.encode(), b"x" * len(self._hidden.id))
+                while link.crawls and data:
+                    link.gateway.sendall(data[:ABSENT_SIZE])
+                    data = data[ABSENT_SIZE:]
+                    self._released.wait(1)
                 if not self.silent:
                     link.gateway.sendall(data)
         link.cut()
