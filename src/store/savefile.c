@@ -332,8 +332,11 @@ static bool load_file(const char *path, int fd, struct keyspace *keyspace, struc
 
 static bool load(const char *path, struct keyspace *keyspace, struct error *error)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
 
+    /* A rewrite would replace the link, and leave the file that it leads to behind. */
+    if (fd < 0 && errno == ELOOP)
+        return error_set(error, "%s is a symbolic link: name the file itself", path);
     if (fd < 0)
         return errno == ENOENT || cannot("open", path, error);
     bool loaded = load_file(path, fd, keyspace, error);

@@ -174,6 +174,16 @@ static void one_process_has_the_file(void **state)
     close_file();
 }
 
+static void a_link_is_refused_and_not_replaced(void **state)
+{
+    struct stat status;
+
+    assert_int_equal(symlink("on-a-volume", path), 0);
+    assert_null(embedded_open(path, &error));
+    assert_non_null(strstr(error.text, "symbolic link"));
+    assert_true(lstat(path, &status) == 0 && S_ISLNK(status.st_mode));
+}
+
 static void the_file_does_not_grow_with_overwrites(void **state)
 {
     assert_true(open_file());
@@ -244,6 +254,7 @@ int main(void)
         TEST(an_unfinished_write_is_dropped_whole),
         TEST(damage_before_the_end_is_refused),
         TEST(one_process_has_the_file),
+        TEST(a_link_is_refused_and_not_replaced),
         TEST(the_file_does_not_grow_with_overwrites),
         TEST(a_write_that_cannot_be_saved_is_not_made),
         TEST(no_acknowledged_write_is_lost_to_a_kill),
