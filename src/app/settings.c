@@ -39,7 +39,8 @@ static bool parse_assignment(struct assignment *assignment, void *value, struct 
     if (setting->type->parse(assignment->scratch, value, error) &&
         check_range(setting, value, error))
         return true;
-    if (setting->traits & SETTING_SECRET)
+    /* A URL may have been given with a password, or with a token in its query. */
+    if (setting->traits & SETTING_SECRET || strpbrk(assignment->text, "@?") != NULL)
         return error_set(error, "%s: %s is not valid: %s", assignment->place, setting->name,
                          error->text);
     return error_set(error, "%s: %s cannot be \"%.100s\": %s", assignment->place, setting->name,

@@ -163,6 +163,13 @@ def test_check_fails_without_redis_and_never_shows_its_password(check, start_red
         assert "hunter2" not in done.stdout + done.stderr
 
 
+@pytest.mark.parametrize("name", ["api", "admin-url", "resume-url"])
+def test_a_refused_url_is_not_repeated_with_its_password(check, name):
+    done = check(f"--{name}", "https://me:hunter2@control.test")
+    assert_refused(done, f"{name} is not valid")
+    assert "hunter2" not in done.stdout + done.stderr
+
+
 @pytest.mark.parametrize("example", ["sandgate.conf", "e2b.conf"])
 def test_the_examples_are_valid(check, redis, example):
     assert shown(check("-c", ROOT / "conf" / example, "--redis", redis.url))
