@@ -8,6 +8,14 @@
 #include "base/buffer.h"
 #include "net/loop.h"
 #include "net/mailbox.h"
+#include "proxy/proxy.h"
+
+/* What a worker owns. Only its own thread may touch it. */
+struct worker_parts {
+    struct route_cache *routes;
+    struct proxy *proxy;
+    struct front front;
+};
 
 struct worker {
     struct workers *all;
@@ -48,8 +56,9 @@ static void on_summons(struct letter *letter)
     sem_post(&worker->all->done);
 }
 
-void workers_visit(struct workers *workers,
-                   void (*visit)(struct worker_parts *parts, void *argument), void *argument)
+/* Runs visit on each worker's thread, one at a time, so that it may write to the argument. */
+static void workers_visit(struct workers *workers,
+                          void (*visit)(struct worker_parts *parts, void *argument), void *argument)
 {
     workers->visit = visit;
     workers->argument = argument;

@@ -5,27 +5,15 @@
 
 #include "app/front.h"
 #include "app/snapshot.h"
-#include "proxy/proxy.h"
 #include "routes/lookup.h"
 
 struct workers;
-
-/* What a worker owns. Only its own thread may touch it. */
-struct worker_parts {
-    struct route_cache *routes;
-    struct proxy *proxy;
-    struct front front;
-};
 
 /* They borrow the snapshot and the lookup thread, and do not listen yet. NULL on failure. */
 struct workers *workers_start(size_t count, const struct snapshot *snapshot,
                               struct lookup_thread *lookups, struct error *error);
 /* Cuts what is still open, and ends the threads. Accepts NULL. */
 void workers_stop(struct workers *workers);
-
-/* Runs visit on each worker's thread, one at a time, so that it may write to the argument. */
-void workers_visit(struct workers *workers,
-                   void (*visit)(struct worker_parts *parts, void *argument), void *argument);
 
 /* The old snapshot is not used again. */
 void workers_configure(struct workers *workers, const struct snapshot *snapshot);

@@ -58,7 +58,5 @@ struct route_pin *route_entry_pin(const struct route_entry *entry);
 /* Pins that run. False when memory has run out. */
 bool route_pin(struct route_entry *entry, struct route_pin *pin);
 void route_unpin(struct route_pin *pin);
-/* False from on_superseded on, until the run comes back. */
-bool route_pin_is_current(const struct route_pin *pin);
 
 #endif

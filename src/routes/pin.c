@@ -207,10 +207,3 @@ void route_unpin(struct route_pin *pin)
     route_release(run->route);
     block_free(run);
 }
-
-bool route_pin_is_current(const struct route_pin *pin)
-{
-    const struct run *run = pin->state;
-
-    return run != NULL && run->state == RUN_CURRENT;
-}

@@ -213,18 +213,3 @@ bool store_write(struct store *store, const struct store_write *write, store_don
 
     return submit(store, &call);
 }
-
-bool store_set(struct store *store, struct slice key, struct slice value, uint64_t ttl_ms,
-               store_done_fn *done, void *owner)
-{
-    struct store_change change = { STORE_SET, key, .value = value, .ttl_ms = ttl_ms };
-
-    return store_write(store, &(struct store_write){ NULL, 0, &change, 1 }, done, owner);
-}
-
-bool store_delete(struct store *store, struct slice key, store_done_fn *done, void *owner)
-{
-    struct store_change change = { STORE_DELETE, key };
-
-    return store_write(store, &(struct store_write){ NULL, 0, &change, 1 }, done, owner);
-}

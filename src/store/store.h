@@ -153,9 +153,5 @@ struct store_write {
 
 bool store_write(struct store *store, const struct store_write *write, store_done_fn *done,
                  void *owner);
-/* Writes of one change and no condition. Deleting what is absent is STORE_OK. */
-bool store_set(struct store *store, struct slice key, struct slice value, uint64_t ttl_ms,
-               store_done_fn *done, void *owner);
-bool store_delete(struct store *store, struct slice key, store_done_fn *done, void *owner);
 
 #endif

@@ -169,6 +169,22 @@ static inline void record_outcome(void *owner, const struct store_reply *reply)
             snprintf(at, 24, "%.*s=%.*s ", SLICE_ARGS(fields[i].name), SLICE_ARGS(fields[i].value));
 }
 
+static inline bool store_set(struct store *store, struct slice key, struct slice value,
+                             uint64_t ttl_ms, store_done_fn *done, void *owner)
+{
+    struct store_change change = { STORE_SET, key, .value = value, .ttl_ms = ttl_ms };
+
+    return store_write(store, &(struct store_write){ NULL, 0, &change, 1 }, done, owner);
+}
+
+static inline bool store_delete(struct store *store, struct slice key, store_done_fn *done,
+                                void *owner)
+{
+    struct store_change change = { STORE_DELETE, key };
+
+    return store_write(store, &(struct store_write){ NULL, 0, &change, 1 }, done, owner);
+}
+
 /* The outcome of the latest call made through CALL(). */
 static struct outcome last;
 

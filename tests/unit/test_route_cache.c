@@ -21,6 +21,7 @@ struct request {
     enum lookup result;
     char owner[32];
     struct watched_pin *pin; /* to be placed on what is found */
+    struct route_pin *found_pin;
 };
 
 struct watched_pin {
@@ -47,6 +48,7 @@ static void on_done(struct route_waiter *waiter, enum lookup result, struct rout
     request->result = result;
     if (entry == NULL)
         return;
+    request->found_pin = route_entry_pin(entry);
     *slice_copy(request->owner, slice_of(route_owner(route_entry_route(entry)))) = '\0';
     if (request->pin != NULL) {
         *request->pin = (struct watched_pin){ { &events } };
@@ -262,7 +264,7 @@ static void a_run_ends_by_deletion_change_or_expiry(void **state)
     assert_true(now_ms() - start >= GRACE_MS - 1);
     WAIT_FOR(deleted.gone + changed.gone + expired.gone == 3);
     assert_true(deleted.superseded == 1 && changed.superseded == 1 && expired.superseded == 1);
-    assert_true(route_pin_is_current(&rewritten.pin) && route_pin_is_current(&garbled.pin));
+    assert_true(find("rewritten", NULL).found_pin == &rewritten.pin && garbled.superseded == 0);
     assert_int_equal(find("garbled", NULL).result, LOOKUP_UNREADABLE);
     route_unpin(&rewritten.pin);
     route_unpin(&garbled.pin);
@@ -284,7 +286,7 @@ static void lose_data(bool by_restart)
     assert_int_equal(pin.gone, 0);
 
     put("a", "first");
-    WAIT_FOR(route_pin_is_current(&pin.pin));
+    WAIT_FOR(find("a", NULL).found_pin == &pin.pin);
     settle();
     test_redis_do(&redis, "DEL sandgate:route:a");
     WAIT_FOR(pin.gone == 1);

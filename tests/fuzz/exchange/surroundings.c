@@ -194,11 +194,6 @@ void route_unpin(struct route_pin *pin)
         entry->pin = NULL;
 }
 
-bool route_pin_is_current(const struct route_pin *pin)
-{
-    return entry_of(pin) != NULL;
-}
-
 /* Whatever a peer sends, a log line stays one line of its own format. */
 void sink_write(struct sink *sink, struct slice lines)
 {
@@ -257,7 +252,7 @@ void surroundings_move_sandboxes(void)
 void surroundings_end_old_runs(void)
 {
     for (size_t i = 0; i < PINS_MAX; i++) {
-        if (pins[i] != NULL && !route_pin_is_current(pins[i]))
+        if (pins[i] != NULL && entry_of(pins[i]) == NULL)
             pins[i]->events->on_gone(pins[i]);
     }
 }
