@@ -208,4 +208,4 @@ def test_the_descriptor_limit_is_raised_and_bounds_connections(start_gateway):
     limits = Path(f"/proc/{gateway.pid}/limits").read_text()
     assert re.search(r"Max open files +1000 +1000 ", limits)
     gateway.wait_until(lambda: "max-connections" in gateway.log, "the start to be logged")
-    assert f"max-connections {1000 - 96 - 44 - 3}," in gateway.log
+    assert f"max-connections {1000 - 96 - 76 - 3}," in gateway.log
