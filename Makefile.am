@@ -6,7 +6,8 @@ AM_LDFLAGS = -pie -Wl,-z,relro,-z,now
 
 noinst_LIBRARIES = libsandgate.a
 libsandgate_a_SOURCES =
-EXTRA_DIST = LICENSE bench bootstrap conf docs tests/blackbox tests/unit/unit.h
+EXTRA_DIST = CHANGELOG.md LICENSE bench bootstrap conf docs tests/blackbox tests/clients \
+	tests/unit/unit.h
 
 bin_PROGRAMS = sandgate
 sandgate_SOURCES = src/app/main.c
@@ -40,6 +41,12 @@ include tests/blackbox/soak.am
 check-local: check-TESTS
 	SANDGATE=$(abs_builddir)/sandgate $(PYTHON) -B -m pytest -p no:cacheprovider -q -n 4 \
 		$(srcdir)/tests/blackbox $(PYTEST_FLAGS)
+
+# Whole directories are distributed, with whatever running their tests has left in them.
+dist-hook:
+	chmod -R u+w $(distdir)
+	find $(distdir) \( -name node_modules -o -name __pycache__ -o -name .pytest_cache \) \
+		-prune -exec rm -rf {} +
 
 .PHONY: docs tidy
 docs: sandgate$(EXEEXT)
