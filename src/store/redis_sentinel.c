@@ -1,6 +1,6 @@
 /* Every listed Sentinel is asked, again and again, who the primary is. Among the recent answers
  * the one with the highest configuration epoch counts, so a Sentinel that lags or is cut off
- * cannot lead us back to an old primary. */
+ * cannot lead us back to an old primary while another answers. */
 #include <stdlib.h>
 
 #include "base/clock.h"
