@@ -4,9 +4,9 @@
 
 struct fleet *fleet_of(struct call *call)
 {
-    const struct fleet_api *api = call->context;
+    const struct route_table *table = call->context;
 
-    return route_table_check_writable(api->table, call) ? api->fleet : NULL;
+    return route_table_check_writable(table, call) ? table->fleet : NULL;
 }
 
 void call_fail_fleet(struct call *call, const struct fleet_result *result)

@@ -6,12 +6,7 @@
 #include "admin/route_table.h"
 #include "fleet/fleet.h"
 
-/* The context of both tables. All borrowed; close the fleet before the admin is freed. */
-struct fleet_api {
-    const struct route_table *table;
-    struct fleet *fleet; /* NULL while the table is read-only */
-};
-
+/* Their context is the route table. */
 extern const struct admin_endpoint node_endpoints[], placement_endpoints[];
 
 /* NULL once the call has been answered. */

@@ -103,10 +103,9 @@ static void put_placement(struct call *call)
 static bool accept_route(void *owner, json_t *route, struct slice *text, uint64_t *ttl_ms)
 {
     struct call *call = owner;
-    const struct fleet_api *api = call->context;
     struct route_record record;
 
-    if (!route_table_accept(api->table, call, route, &record))
+    if (!route_table_accept(call->context, call, route, &record))
         return false;
     *text = record.text;
     *ttl_ms = record.ttl_ms;

@@ -10,7 +10,8 @@ struct route_table {
     struct store *store; /* the main thread's handle */
     const struct route_format *format;
     uint64_t max_record_size;
-    bool read_only; /* the table belongs to a platform */
+    bool read_only;      /* the table belongs to a platform */
+    struct fleet *fleet; /* NULL while the table is read-only; close it before the admin is freed */
 };
 
 /* A record that is fit to be stored. It lasts as long as the call. */

@@ -2,7 +2,9 @@
  * decides, and then writes on condition that it is still the same, byte for byte. */
 #include "admin/routes.h"
 
+#include "admin/json_text.h"
 #include "admin/route_view.h"
+#include "fleet/fleet.h"
 
 enum {
     /* Each lost race is another writer's success, so this many take a crowd on one route. */
@@ -13,6 +15,7 @@ struct change {
     struct store_change change;
     bool has_read;
     unsigned attempts;
+    struct run_request run;
 };
 
 static void on_got(void *owner, const struct store_reply *reply)
@@ -35,6 +38,33 @@ static void get_route(struct call *call)
         call_fail_memory(call);
 }
 
+/* The route has changed, whatever came of its placement. */
+static void reply_with_change(void *owner, const struct fleet_result *result)
+{
+    struct call *call = owner;
+    const struct change *change = call->state;
+
+    if (change->change.action == STORE_DELETE)
+        call_reply_empty(call);
+    else
+        call_reply(call, 200,
+                   route_view_of_fields(call->id, json_incref(call->body), change->change.ttl_ms));
+}
+
+/* Reading a placement ends it if its route is gone or paused. */
+static void settle_placement(struct call *call)
+{
+    const struct route_table *table = call->context;
+    struct change *change = call->state;
+
+    change->run.sandbox = call->id;
+    if (change->change.action == STORE_DELETE ||
+        slice_equals(slice_of_json(field_get(call->body, "state")), SLICE("paused")))
+        fleet_get_placement(table->fleet, &change->run, reply_with_change, call);
+    else
+        reply_with_change(call, NULL);
+}
+
 static void read_before_change(struct call *call);
 
 static void on_changed(void *owner, const struct store_reply *reply)
@@ -48,11 +78,8 @@ static void on_changed(void *owner, const struct store_reply *reply)
         route_table_fail_absent(call);
     else if (reply->result != STORE_OK)
         call_fail_store(call, reply);
-    else if (change->change.action == STORE_DELETE)
-        call_reply_empty(call);
     else
-        call_reply(call, 200,
-                   route_view_of_fields(call->id, json_incref(call->body), change->change.ttl_ms));
+        settle_placement(call);
 }
 
 /* condition may be NULL. */

@@ -89,8 +89,8 @@ static bool replace_snapshot(struct gateway *gateway, const struct settings *set
         workers_configure(gateway->workers, fresh);
     if (gateway->admin != NULL)
         admin_configure(gateway->admin, fresh->callers, &fresh->proxy);
-    if (gateway->fleet_api.fleet != NULL)
-        fleet_configure(gateway->fleet_api.fleet, &settings->fleet);
+    if (gateway->fleet != NULL)
+        fleet_configure(gateway->fleet, &settings->fleet);
     snapshot_free(old);
     return true;
 }
@@ -137,16 +137,16 @@ void gateway_reload(struct gateway *gateway)
 
 static bool open_fleet(struct gateway *gateway, struct error *error)
 {
-    struct fleet_api *api = &gateway->fleet_api;
+    struct route_table *table = admin_route_table(gateway->admin);
 
-    api->table = admin_route_table(gateway->admin);
-    if (!api->table->read_only) {
-        api->fleet = fleet_open(&gateway->routing.store, &gateway->started->fleet, error);
-        if (api->fleet == NULL)
+    if (!table->read_only) {
+        table->fleet = gateway->fleet =
+            fleet_open(&gateway->routing.store, &gateway->started->fleet, error);
+        if (gateway->fleet == NULL)
             return false;
     }
-    return (admin_mount(gateway->admin, node_endpoints, api) &&
-            admin_mount(gateway->admin, placement_endpoints, api)) ||
+    return (admin_mount(gateway->admin, node_endpoints, table) &&
+            admin_mount(gateway->admin, placement_endpoints, table)) ||
            error_set(error, "out of memory");
 }
 
@@ -256,8 +256,8 @@ void gateway_retire(struct gateway *gateway)
         workers_retire(gateway->workers);
     front_close(&gateway->admin_front);
     front_close(&gateway->probe_front);
-    fleet_close(gateway->fleet_api.fleet);
-    gateway->fleet_api.fleet = NULL;
+    fleet_close(gateway->fleet);
+    gateway->fleet = NULL;
     admin_free(gateway->admin);
     gateway->admin = NULL;
     activity_publisher_free(gateway->activity);

@@ -23,7 +23,7 @@ struct gateway {
     struct workers *workers;
     size_t worker_count, descriptor_limit;
     struct admin *admin;
-    struct fleet_api fleet_api;
+    struct fleet *fleet;
     struct link_api link_api;
     struct activity_publisher *activity; /* NULL without activity-interval */
     struct front admin_front, probe_front;

@@ -120,3 +120,15 @@ def test_nodes_and_placements_are_listed_in_pages(start_fleet):
     assert fleet.listing("nodes") == nodes[1:]
     assert fleet.place("new", prefer=nodes[0]).json["node"] != nodes[0]
     assert fleet.report(nodes[0])["allocated"] == totals(6, 3072)
+
+
+def test_deleting_or_pausing_its_route_gives_a_sandboxs_resources_back(start_fleet):
+    fleet = start_fleet()
+    fleet.report("n1")
+    for id in "deleted", "paused", "changed":
+        fleet.start(id)
+    assert fleet.delete("deleted").status == 204
+    assert fleet.put("paused", address="10.0.0.1", state="paused").status == 200
+    assert fleet.put("changed", address="10.0.0.2").status == 200
+    assert fleet.allocated("n1") == (2, 1024)
+    assert fleet.listing("placements") == ["changed"]
