@@ -7,6 +7,7 @@
 #include "app/admin_tokens.h"
 #include "app/cli_session.h"
 #include "app/sources.h"
+#include "net/guard.h"
 #include "net/loop.h"
 
 enum {
@@ -32,7 +33,7 @@ static bool is_this_machine(const char *host)
     struct address address;
 
     return strcmp(host, "localhost") == 0 ||
-           (address_parse_ip(slice_of(host), &address) && address_is_loopback(&address));
+           (address_parse_ip(slice_of(host), &address) && address_is_this_machine(&address));
 }
 
 /* The generated token is not sent to other machines, which could only misuse it. */
@@ -74,7 +75,7 @@ bool cli_connect(struct cli *cli, const struct settings *settings)
     SSL_CTX *tls = NULL;
 
     if ((!by_url && !find_own_listener(cli, settings, &server)) ||
-        !choose_token(cli, settings, !by_url || is_this_machine(server.host)) ||
+        !choose_token(cli, settings, is_this_machine(server.host)) ||
         (server.tls && (tls = tls_client_context(NULL, NULL, &cli->error)) == NULL))
         return false;
     snprintf(cli->server, sizeof cli->server, strchr(server.host, ':') ? "[%s]:%u" : "%s:%u",

@@ -14,7 +14,7 @@ static struct protected_address *protected_addresses;
 
 /* Connecting a datagram socket sends nothing, but picks a source address: for one of this
  * machine's own, that very address. When we cannot tell, the safe answer is yes. */
-static bool is_this_machine(const struct address *address)
+bool address_is_this_machine(const struct address *address)
 {
     if (address_is_loopback(address))
         return true;
@@ -68,7 +68,7 @@ bool guard_protect_server(const struct address *address)
     struct address everywhere = { .port = address->port };
 
     return guard_protect_listener(address) &&
-           (!is_this_machine(address) || guard_protect_listener(&everywhere));
+           (!address_is_this_machine(address) || guard_protect_listener(&everywhere));
 }
 
 bool guard_permits(enum guard guard, const struct address *address)
@@ -84,5 +84,5 @@ bool guard_permits(enum guard guard, const struct address *address)
     bool listed = is_listed(address), port_listed = is_listed(&everywhere);
 
     pthread_rwlock_unlock(&lock);
-    return !listed && !(port_listed && is_this_machine(address));
+    return !listed && !(port_listed && address_is_this_machine(address));
 }

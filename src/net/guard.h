@@ -19,6 +19,9 @@ bool guard_protect_listener(const struct address *address);
  * the machine's addresses, since we cannot see which of them it has bound. */
 bool guard_protect_server(const struct address *address);
 
+/* Loopback, or an address of one of our interfaces. */
+bool address_is_this_machine(const struct address *address);
+
 bool guard_permits(enum guard guard, const struct address *address);
 
 #endif
