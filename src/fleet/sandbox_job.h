@@ -29,11 +29,11 @@ struct sandbox_job {
 
     /* As last read or written. The texts are empty for keys that are absent. */
     struct buffer placement_text, route_text;
-    bool has_placement; /* one that has not expired */
-    bool has_route;
     struct placement placement;
     json_t *route; /* a JSON object, if has_route */
     uint64_t route_ttl_ms;
+    bool has_placement; /* one that has not expired */
+    bool has_route;
 
     bool finishes_after_refund;
     bool takes_id; /* it may write where there is neither a placement nor a route */

@@ -72,11 +72,13 @@ static enum failure check_passes(const struct head *request, const struct proxy_
         cookie = slice_skip(cookie, sizeof PASS_FRAME_MARK - 1);
     if (link.size == 0 && cookie.size == 0)
         return FAILURE_TOKEN_MISSING;
-    if (!has_own_host && opens_page(request))
+    if (!has_own_host && opens_page(request)) {
         *detail = "a link opens a page only on the sandbox's own host";
-    else if (pass_check(link, target, route, options) > 0)
+        return FAILURE_PASS_REFUSED;
+    }
+    if (pass_check(link, target, route, options) > 0)
         return FAILURE_NONE;
-    else if (pass_check(cookie, target, route, options) == 0)
+    if (pass_check(cookie, target, route, options) == 0)
         *detail = "it has expired, has been revoked, or is for another sandbox or port";
     else if (!initiator_may_use_cookie(request, is_for_frames, target, options))
         *detail = "another page may not use it";
