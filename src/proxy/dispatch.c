@@ -118,12 +118,13 @@ static enum failure admit(struct exchange *exchange, struct route_entry *entry, 
     const struct route *route = route_entry_route(entry);
     uint64_t cap = route_max_requests(route) != 0 ? route_max_requests(route)
                                                   : exchange->proxy->options->max_requests;
+    uint32_t in_flight = 0;
 
-    exchange->sandbox =
-        sandbox_enter(entry, target_id(&exchange->dispatch->target), &exchange->sandbox_link);
+    exchange->sandbox = sandbox_enter(entry, target_id(&exchange->dispatch->target),
+                                      &exchange->sandbox_link, &in_flight);
     if (exchange->sandbox == NULL)
         *detail = "out of memory";
-    else if (atomic_load_explicit(&exchange->sandbox->usage->in_flight, memory_order_relaxed) > cap)
+    else if (in_flight > cap)
         return FAILURE_TOO_MANY_REQUESTS;
     else if (sandbox_has_had_its_share(exchange->sandbox))
         *detail = "this sandbox has too many requests in flight for what is left";
@@ -339,6 +340,7 @@ bool dispatch_begin(struct exchange *exchange, const struct head *request,
     *dispatch = (struct dispatch){ .exchange = exchange,
                                    .request = clone,
                                    .peer = peer,
+                                   .came_bare = exchange->request_ended,
                                    .started_us = clock_now_us(),
                                    .start.run = on_start,
                                    .lookup.done = on_lookup,

@@ -48,6 +48,7 @@ struct dispatch {
     const char *dial_detail;
     uint32_t interim_size; /* of the 1xx heads so far */
     uint8_t interim_count, moves;
+    bool came_bare : 1; /* the head said that there is no body */
     bool body_is_dropped : 1;
     bool is_small : 1; /* and counted in the sandbox's awaiting_count */
     bool is_retry : 1;

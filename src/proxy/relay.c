@@ -289,8 +289,11 @@ void relay_begin(struct exchange *exchange, struct stream *upstream, const struc
     struct dispatch *dispatch = exchange->dispatch;
     const struct forwarding forwarding = { dispatch->request, dispatch->peer, &dispatch->target,
                                            route, exchange->proxy->options };
+    /* HTTP/2 clients often end an empty body apart from its head; an HTTP/1 one meant its chunks.
+     */
     bool is_bare =
-        exchange->request_ended && buffer_size(&dispatch->body) == 0 && dispatch->trailers == NULL;
+        dispatch->came_bare || (dispatch->request->version == HTTP_2 && exchange->request_ended &&
+                                buffer_size(&dispatch->body) == 0 && dispatch->trailers == NULL);
 
     exchange->upstream = upstream;
     stream_attach(upstream, &events, exchange);

@@ -52,7 +52,7 @@ static struct sandbox *sandbox_new(struct route_entry *entry, struct slice id)
 }
 
 struct sandbox *sandbox_enter(struct route_entry *entry, struct slice id,
-                              struct link *exchange_link)
+                              struct link *exchange_link, uint32_t *in_flight)
 {
     struct route_pin *pin = route_entry_pin(entry);
     struct sandbox *sandbox =
@@ -65,7 +65,7 @@ struct sandbox *sandbox_enter(struct route_entry *entry, struct slice id,
     list_append(&sandbox->exchanges, exchange_link);
     busy_sandboxes += sandbox->exchange_count++ == 0;
     all_exchanges++;
-    atomic_fetch_add_explicit(&sandbox->usage->in_flight, 1, memory_order_relaxed);
+    *in_flight = atomic_fetch_add_explicit(&sandbox->usage->in_flight, 1, memory_order_relaxed) + 1;
     return sandbox;
 }
 

@@ -18,9 +18,10 @@ struct sandbox {
     uint64_t crowded_until, bulky_until;
 };
 
-/* Adds an exchange to the run that the entry describes. NULL when memory has run out. */
+/* Adds an exchange to the run that the entry describes, and says how many the process now has in
+ * flight for that sandbox. NULL when memory has run out. */
 struct sandbox *sandbox_enter(struct route_entry *entry, struct slice id,
-                              struct link *exchange_link);
+                              struct link *exchange_link, uint32_t *in_flight);
 void sandbox_leave(struct sandbox *sandbox, struct link *exchange_link);
 
 /* When connections or memory run short, the sandboxes that hold the most get no new requests. */

@@ -163,3 +163,13 @@ def test_an_error_comes_instead_of_100_continue(gateway):
               "Expect: 100-continue\r\nContent-Length: 5\r\n\r\n")
     reply = wire.read_reply()
     assert (reply.error, reply.headers.get("connection")) == ((502, "sandbox_not_found"), "close")
+
+
+@pytest.mark.parametrize("upstream_kind", ["http1"])
+def test_an_empty_chunked_body_stays_a_body(gateway, sandbox, route):
+    """Some servers answer 411 to a POST that declares none."""
+    gateway.wire().send(f"POST / HTTP/1.1\r\nHost: {route.host}\r\n"
+                        "Transfer-Encoding: chunked\r\n\r\n0\r\n\r\n")
+    exchange = sandbox.accept()
+    assert exchange.head.headers.get("transfer-encoding") == "chunked"
+    exchange.respond()
