@@ -1,11 +1,13 @@
 /* Between HTTP/2 header blocks and heads. nghttp2 has checked each field against RFC 9113. */
 #include "base/block.h"
+#include "base/invariant.h"
 #include "http/h2.h"
 #include "http/options.h"
 
 enum {
     FIELD_EXTRA = 4,
     PSEUDO_FIELDS_MAX = 5,
+    NAME_SPACE = 32,
     /* A head of up to this many times the limit is still read, so that it gets a proper answer. */
     PATIENCE = 4,
 };
@@ -74,7 +76,7 @@ static nghttp2_nv pair(struct slice name, struct slice value)
                          NGHTTP2_NV_FLAG_NONE };
 }
 
-/* For a name that is a lower-case literal, which nghttp2 need not copy. */
+/* For a lasting name in lower case, which nghttp2 need not copy. */
 static nghttp2_nv fixed_pair(struct slice name, struct slice value)
 {
     nghttp2_nv field = pair(name, value);
@@ -83,19 +85,35 @@ static nghttp2_nv fixed_pair(struct slice name, struct slice value)
     return field;
 }
 
+static char lower_case_names[FIELD_ID_COUNT][NAME_SPACE];
+
+__attribute__((constructor)) static void make_lower_case_names(void)
+{
+    for (int id = FIELD_OTHER + 1; id < FIELD_ID_COUNT; id++) {
+        struct slice name = field_name((enum field_id)id);
+
+        INVARIANT(name.size <= NAME_SPACE);
+        for (size_t i = 0; i < name.size; i++)
+            lower_case_names[id][i] = ascii_lower(name.data[i]);
+    }
+}
+
 static nghttp2_nv *put_fields(nghttp2_nv *at, const struct head *head, struct slice length)
 {
     uint64_t left_out = head->status == 0     ? FIELD_BIT(FIELD_HOST)
                         : head->status == 101 ? FIELD_BIT(FIELD_WEBSOCKET_ACCEPT)
                                               : 0;
 
+    if (length.size == 0)
+        left_out |= FIELD_BIT(FIELD_CONTENT_LENGTH);
     for (uint32_t i = 0; i < head->count; i++) {
         const struct field *field = &head->fields[i];
 
-        if (field->id == FIELD_CONTENT_LENGTH && length.size > 0)
-            *at++ = fixed_pair(SLICE("content-length"), length);
-        else if (field->id != FIELD_CONTENT_LENGTH && (FIELD_BIT(field->id) & left_out) == 0)
+        if (field->id == FIELD_OTHER)
             *at++ = pair(field->name, field->value);
+        else if ((FIELD_BIT(field->id) & left_out) == 0)
+            *at++ = fixed_pair((struct slice){ lower_case_names[field->id], field->name.size },
+                               field->id == FIELD_CONTENT_LENGTH ? length : field->value);
     }
     if (length.size > 0 && !head_has(head, FIELD_CONTENT_LENGTH))
         *at++ = fixed_pair(SLICE("content-length"), length);

@@ -73,6 +73,10 @@ size_t h2_screen(struct h2_session *session, struct slice bytes)
     size_t size = 0;
 
     if (screen->rest == 0) {
+        if (screen->seen == 0 && bytes.size >= H2_FRAME_HEADER_SIZE) {
+            memcpy(screen->start, bytes.data, H2_FRAME_HEADER_SIZE);
+            size = screen->seen = H2_FRAME_HEADER_SIZE;
+        }
         while (size < bytes.size && screen->seen < start_size(screen))
             screen->start[screen->seen++] = (uint8_t)bytes.data[size++];
         if (screen->seen < start_size(screen))

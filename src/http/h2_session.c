@@ -362,10 +362,14 @@ static void engine_free(void *block, void *argument)
 
     if (block == NULL || block == session->kept_block)
         return;
-    block_free(session->resize_failed ? session->kept_block : block);
-    if (session->resize_failed)
+    if (session->resize_failed) {
+        void *older = session->kept_block;
+
         session->kept_block = block;
-    session->resize_failed = false;
+        session->resize_failed = false;
+        block = older;
+    }
+    block_free(block);
 }
 
 static void set_callbacks(nghttp2_session_callbacks *callbacks)
