@@ -8,7 +8,7 @@
 #include "http/options.h"
 
 enum {
-    WINDOW_MAX = 2 * 1024 * 1024,
+    WINDOW_MAX = 1024 * 1024,
     WINDOW_GROWTH = 16
 };
 
