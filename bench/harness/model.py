@@ -21,6 +21,16 @@ HEADERS = (
     "X-Access-Token: 5f1c0e7a9b3d4c26a8e1f07b6d2c9a43",
 )
 
+# What a browser adds to them.
+BROWSER_HEADERS = (
+    "Accept-Language: en-GB,en;q=0.9", "Cache-Control: no-cache", "Priority: u=1, i",
+    f"Referer: https://{FIRST_HOST}/notebooks/analysis?view=split",
+    'Sec-Ch-Ua: "Chromium";v="140", "Not=A?Brand";v="24"', "Sec-Ch-Ua-Mobile: ?0",
+    'Sec-Ch-Ua-Platform: "Linux"', "Sec-Fetch-Dest: empty", "Sec-Fetch-Mode: cors",
+    "Sec-Fetch-Site: same-origin",
+    "Cookie: " + "; ".join(f"c{n}={hashlib.sha512(bytes(n)).hexdigest()}" for n in range(16)),
+)
+
 TOKEN = "9c4e1b7a" * 8
 TOKEN_SHA256 = hashlib.sha256(TOKEN.encode()).hexdigest()
 LINK_SECRET = "5d2f8a60" * 8
@@ -63,6 +73,8 @@ class Exchange:
 
 
 SMALL = Exchange("/small", 0, 256)
+MEDIUM = Exchange("/medium", 0, 64 << 10)
+SMALL_POST = Exchange("/sink", 4 << 10, 0)
 DOWNLOAD = Exchange("/large", 0, 1 << 20)
 UPLOAD = Exchange("/sink", 1 << 20, 0)
 

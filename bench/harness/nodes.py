@@ -2,7 +2,8 @@
 
 /small   256 bytes
 /seen    the Host and the protocol of the request, as text
-/large   1 MiB (HTTP/1.1 node only, like the next two)
+/large   1 MiB (HTTP/1.1 node only, like the next three)
+/medium  64 KiB
 /sink    reads the whole body, then replies
 /stored  keeps the body of a PUT in a file
 
@@ -18,7 +19,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .contenders import nginx
-from .model import DOMAIN, DOWNLOAD, LOOPBACK, SMALL, UPLOAD, NodeKind
+from .model import DOMAIN, DOWNLOAD, LOOPBACK, MEDIUM, SMALL, UPLOAD, NodeKind
 from .site import Site
 from .system import REPOSITORY, Command, accepts, free_ports, running
 
@@ -60,6 +61,7 @@ def _http1_node(site: Site, node: Node) -> Command:
             location = /seen {{ return 200 "$http_host $server_protocol"; }}
             location = {SMALL.path} {{ return 200 "{site.body(SMALL.reply_bytes).decode()}"; }}
             location = {DOWNLOAD.path} {{ alias {site.body_file(DOWNLOAD.reply_bytes)}; }}
+            location = {MEDIUM.path} {{ alias {site.body_file(MEDIUM.reply_bytes)}; }}
             location = /stored {{ root {node.directory}; dav_methods PUT; }}
 
             # `return` alone would reply before the body has arrived. `mirror` waits for it, and

@@ -9,7 +9,8 @@ from .loads.http1 import Http1
 from .loads.http2 import Http2
 from .loads.websockets import WebSockets
 from .meters import CpuTime, IdleWebSocketMemory, Meter, RouteMemory, SystemCalls
-from .model import BY_COOKIE, BY_TOKEN, DOWNLOAD, SMALL, UPLOAD, NodeKind
+from .model import (BROWSER_HEADERS, BY_COOKIE, BY_TOKEN, DOWNLOAD, MEDIUM, SMALL, SMALL_POST,
+                    UPLOAD, NodeKind)
 
 
 class Score(Enum):
@@ -69,6 +70,13 @@ ROWS = (
     Row("syscalls", "System calls per small keep-alive HTTP/1.1 request",
         Http1(SMALL, connections=64), NodeKind.HTTP1, SystemCalls(), "h1-h1",
         milestone=4.1, score=Score.ABSOLUTE),
+    Row("browser", "HTTP/1.1 with a browser's head and 2 KiB of cookies, per request",
+        replace(_SMALL_HTTP1, more_headers=BROWSER_HEADERS), NodeKind.HTTP1, _CONTENDED, "h1-h1",
+        target=1),
+    Row("post", "HTTP/1.1 POST of 4 KiB, per request",
+        replace(_SMALL_HTTP1, exchange=SMALL_POST), NodeKind.HTTP1, _CONTENDED, "h1-h1", target=1),
+    Row("medium", "HTTP/1.1 reply of 64 KiB, per request",
+        Http1(MEDIUM, connections=64), NodeKind.HTTP1, _CONTENDED, "download", target=1),
     Row("ws-idle", "Process memory per idle WebSocket",
         WebSockets(connections=1), NodeKind.WEBSOCKET, IdleWebSocketMemory(count=4000),
         "websocket", target=5),

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from .model import (DOMAIN, DOWNLOAD, LOOPBACK, PRIVATE_ID, SANDBOX_ID, SMALL, TOKEN_SHA256,
-                    BenchError)
+from .model import (DOMAIN, DOWNLOAD, LOOPBACK, MEDIUM, PRIVATE_ID, SANDBOX_ID, SMALL, SMALL_POST,
+                    TOKEN_SHA256, BenchError)
 from .system import Cores, accepts, free_ports, output_of, running
 
 
@@ -49,7 +49,8 @@ class Site:
 
 
 def _write_files(site: Site) -> None:
-    for size in (SMALL.reply_bytes, DOWNLOAD.reply_bytes):
+    for size in (SMALL.reply_bytes, SMALL_POST.request_bytes, MEDIUM.reply_bytes,
+                 DOWNLOAD.reply_bytes):
         # Hex digits, so that a body can stand in a configuration file.
         site.body_file(size).write_text(random.Random(size).randbytes(size // 2).hex())
     key = site.directory / "bench.key"

@@ -16,6 +16,7 @@ class Http1(Load):
     exchange: Exchange
     connections: int
     sandboxes: int = 1
+    more_headers: tuple[str, ...] = ()
     credentials: tuple[str, ...] = ()  # headers; with any, the load goes to the private sandbox
 
     def check(self, target: Target) -> None:
@@ -37,7 +38,7 @@ class Http1(Load):
             "timeout", "--foreground", "--preserve-status", "--signal=INT", str(seconds),
             "wrk", "-t1", f"-c{self.connections}", f"-d{math.ceil(seconds) + 1}",
             f"--timeout={REPLY_SECONDS}",
-            *(f"-H{header}" for header in (*HEADERS, *self.credentials)),
+            *(f"-H{header}" for header in (*HEADERS, *self.more_headers, *self.credentials)),
             "-s", Path(__file__).with_name("wrk.lua"),
             f"http://{LOOPBACK}:{target.port}{self.exchange.path}", "--",
             PRIVATE_HOST if self.credentials else SANDBOX_HOST, str(self.sandboxes), order,
