@@ -57,8 +57,9 @@ struct h1 {
     bool surplus : 1; /* bytes follow the message whose end is being passed on */
     bool backlog : 1; /* unread has bytes that have not been looked at */
     bool paused : 1;
-    bool bulk : 1;    /* the last read was a large one */
-    bool reading : 1; /* so freeing has to wait */
+    bool bulk : 1;            /* the last read was a large one */
+    bool had_medium_body : 1; /* so the next reply is best read in one go, too */
+    bool reading : 1;         /* so freeing has to wait */
 };
 
 /* Takes conn. */

@@ -6,8 +6,10 @@
 enum {
     /* Room for a head and a modest body. What a larger body has beyond this can be spliced. */
     HEAD_READ_SIZE = 18 * 1024,
-    /* Below this, copying is cheaper than two splices. */
-    SPLICE_SIZE = 16 * 1024,
+    /* A read of this size shows a fast sender. */
+    BULK_SIZE = 16 * 1024,
+    /* Below this, copying is cheaper than splicing. */
+    SPLICE_SIZE = 96 * 1024,
 };
 
 static bool is_server(const struct h1 *h1)
@@ -19,6 +21,7 @@ void h1_expect_body(struct h1 *h1, const struct h1_message *message, enum h1_inp
 {
     int64_t length = message->head.content_length;
 
+    h1->had_medium_body = !is_server(h1) && length >= BULK_SIZE && length < SPLICE_SIZE;
     h1->chunked = (struct h1_chunked){ 0 };
     h1->input_left = length > 0 ? (uint64_t)length : 0;
     if (message->chunked)
@@ -191,7 +194,10 @@ static size_t read_allowance(struct h1 *h1)
 {
     switch (h1->input) {
     case INPUT_HEAD:
-        return must_wait_for_reader(h1) ? 0 : size_min(HEAD_READ_SIZE, buffer_allowance());
+        return must_wait_for_reader(h1)
+                   ? 0
+                   : size_min(HEAD_READ_SIZE + (h1->had_medium_body ? SPLICE_SIZE : 0),
+                              buffer_allowance());
     case INPUT_COMPLETE:
         /* Reading on is how we see the peer leave. */
         return size_minus(BUFFER_FLOOR, buffer_size(&h1->unread));
@@ -230,7 +236,7 @@ static bool splice_once(struct h1 *h1)
         pipe_release(pipe);
         return false;
     }
-    h1->bulk = pipe->size >= SPLICE_SIZE;
+    h1->bulk = pipe->size >= BULK_SIZE;
     h1->surplus = false;
     pass_data(h1, (struct piece){ .pipe = pipe });
     return true;
@@ -245,7 +251,7 @@ static void read_once(struct h1 *h1, size_t most)
     enum read_result result = conn_read(h1->conn, most, &bytes);
 
     if (result == READ_DATA) {
-        h1->bulk = bytes.size >= SPLICE_SIZE;
+        h1->bulk = bytes.size >= BULK_SIZE;
         take(h1, bytes);
     } else if (result != READ_WAIT) {
         take_end(h1, result);
