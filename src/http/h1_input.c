@@ -306,7 +306,8 @@ static void on_readable(void *owner)
     } else {
         read_once(h1, most);
     }
-    if (h1->conn != NULL && (h1->bulk || was_bulk))
+    /* Only for replies: uploads measured dearer with it. */
+    if (h1->conn != NULL && !is_server(h1) && (h1->bulk || was_bulk))
         conn_expect_bulk(h1->conn, h1->bulk && h1->input == INPUT_SIZED ? h1->input_left : 0);
     finish_reading(h1);
 }

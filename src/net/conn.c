@@ -244,7 +244,10 @@ static size_t send_wire(struct conn *conn, size_t size, int flags)
 
 static void send_pipe(struct conn *conn)
 {
-    conn->before_pipe -= (uint32_t)send_wire(conn, conn->before_pipe, MSG_MORE);
+    /* A head or a chunk's size can share a packet with what follows. More is better under way. */
+    int flags = conn->before_pipe < BUFFER_FLOOR ? MSG_MORE : 0;
+
+    conn->before_pipe -= (uint32_t)send_wire(conn, conn->before_pipe, flags);
     while (may_send(conn) && conn->pipe != NULL) {
         struct pipe *pipe = conn->pipe;
         ssize_t sent = splice(pipe->read_end, NULL, conn->fd, NULL, pipe->size,
