@@ -48,7 +48,8 @@ struct h2_session {
     size_t withheld; /* bytes received whose window has not been given back */
     size_t granted;  /* by how much streams' windows have grown */
     size_t budget;
-    size_t owned_count;                     /* of streams */
+    size_t promised;    /* what the last stream to bring data has announced, and has a window for */
+    size_t owned_count; /* of streams */
     size_t unsent_heads, unsent_head_bytes; /* in nghttp2's queue */
     uint32_t noise, noise_second;
     bool resize_failed;
@@ -60,10 +61,10 @@ struct h2_stream {
     struct h2_session *session;
     struct link link, stalled_link;
     struct buffer queue;
-    struct head *trailers; /* to send after the queue */
-    struct timer timer;    /* for a stream that has no owner, or no engine, to end it */
-    const char *fault;     /* why we reset it for the peer's sake */
-    uint64_t received;
+    struct head *trailers;        /* to send after the queue */
+    struct timer timer;           /* for a stream that has no owner, or no engine, to end it */
+    const char *fault;            /* why we reset it for the peer's sake */
+    uint64_t received, announced; /* the latter is 0 for a body of unknown length */
     int32_t id;
     uint32_t withheld, granted;
     bool owned : 1;

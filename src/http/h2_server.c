@@ -240,6 +240,7 @@ static void on_head(struct h2_stream *stream, bool end)
     }
     request->may_hold_reply = !head_is_connect(head) && !head_has(head, FIELD_EXPECT) &&
                               head->content_length < UPLOAD_SIZE_MAX;
+    stream->announced = head->content_length > 0 ? (uint64_t)head->content_length : 0;
     request->head_size = (uint32_t)fields->size;
     self->head_bytes += fields->size;
     head_remove(head, HOP_BY_HOP_FIELDS);

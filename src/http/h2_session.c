@@ -20,6 +20,8 @@ enum {
     UNSENT_FRAMES_MAX = 2000,
     UNSENT_FRAMES_PER_STREAM = 4,
     FRAME_SIZE = 16 * 1024,
+    /* A read of this size shows a fast sender. */
+    BULK_READ_SIZE = FRAME_SIZE / 2,
 };
 
 void h2_session_add_noise(struct h2_session *session, uint32_t amount)
@@ -295,12 +297,18 @@ static void on_readable(void *owner)
     struct slice bytes;
     enum read_result result = conn_read(session->conn, BUFFER_BULK, &bytes);
 
-    if (result == READ_DATA)
+    if (result == READ_DATA) {
+        session->promised = 0;
         h2_session_feed(session, bytes);
-    else if (result != READ_WAIT)
+        if (bytes.size < BULK_READ_SIZE)
+            session->promised = 0;
+        if (session->conn != NULL)
+            conn_expect_bulk(session->conn, size_min(session->promised, BUFFER_BULK));
+    } else if (result != READ_WAIT) {
         h2_session_end(session, conn_is_exhausted(session->conn) ? CUT_EXHAUSTED : CUT_BROKEN,
                        result == READ_ERROR ? conn_error_text(session->conn)
                                             : "the connection closed early");
+    }
 }
 
 static void on_drained(void *owner)

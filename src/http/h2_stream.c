@@ -201,6 +201,10 @@ void h2_stream_take_data(struct h2_stream *stream, struct slice bytes)
         stream->stream.events->on_data(stream->stream.owner, (struct piece){ bytes }, false);
     h2_resume(&stream->stream);
     keep_connection_window_open(stream->session);
+    /* The peer always has half of the window, since we reopen it at that point. */
+    stream->session->promised = size_min(
+        size_minus(stream->announced, stream->received),
+        size_minus(NGHTTP2_INITIAL_WINDOW_SIZE + (size_t)stream->granted, stream->withheld) / 2);
 }
 
 void h2_stream_wake_sender(struct h2_stream *stream)

@@ -41,11 +41,11 @@ static void on_wait_over(struct timer *timer)
 
 void conn_expect_bulk(struct conn *conn, uint64_t promised)
 {
-    int size = promised < BATCH_SIZE ? (int)promised : BATCH_SIZE;
+    /* Over TLS, nearly a record of the promised bytes may be inside OpenSSL already. */
+    uint64_t inside = conn->tls == NULL ? 0 : TLS_RECORD_SIZE;
+    int size = promised < BATCH_SIZE + inside ? (int)promised - (int)inside : BATCH_SIZE;
 
-    /* Over TLS, some of the promised bytes may be inside OpenSSL already. */
-    if (size < BUFFER_FLOOR || conn->tls != NULL || conn->fd < 0 ||
-        buffer_allowance() < BUFFER_BULK) {
+    if (size < BUFFER_FLOOR || conn->fd < 0 || buffer_allowance() < BUFFER_BULK) {
         end_batch(conn);
         return;
     }
