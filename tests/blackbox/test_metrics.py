@@ -80,6 +80,7 @@ def test_requests_by_status_and_errors_by_reason(gateway, client, redis, start_s
         assert client.get(route.host, f"/{status}").status == status
     for host in Route(new_id(), {}).host, Route(new_id(), {}).host, private.host:
         client.get(host)
+    wait_metrics(gateway, {"errors_total{reason=token_missing}": 1})
     assert nonzero(gateway, "requests_total") == {
         "{status=2xx}": 2, "{status=3xx}": 1, "{status=4xx}": 2, "{status=5xx}": 3}
     assert nonzero(gateway, "errors_total") == {
@@ -135,6 +136,7 @@ def test_open_streams_and_who_cuts_them(start_gateway, redis, sandbox, route):
     streams[1][1].reset()
     redis.delete(doomed)
     wait_metrics(gateway, {"open_streams": 1, "requests_total{status=none}": 1})
+    wait_for(lambda: sum(nonzero(gateway, "streams_cut_total").values()) >= 4, "the cuts to count")
     assert nonzero(gateway, "streams_cut_total") == {
         "{by=client}": 2, "{by=upstream}": 1, "{by=gateway}": 1}
 
@@ -194,9 +196,11 @@ def test_the_cache_and_reads_of_the_store(gateway, redis, start_sandbox):
 
 def test_evictions(start_gateway, redis, start_sandbox):
     gateway = start_gateway(max_cached_routes=2)
+    wait_metrics(gateway, {"store_notices{mode=on}": 1})
     client = gateway.client()
-    for _ in range(5):
+    for written in range(1, 6):
         route = redis.put({"address": "127.0.0.1", "ports": {"1": free_port()}})
+        wait_metrics(gateway, {"store_changes_total": written})
         assert client.get(route.host).error == (502, "port_not_open")
     wait_metrics(gateway, {"route_cache_entries": 2, "route_cache_evictions_total": 3})
 
