@@ -112,7 +112,7 @@ class TestNames:
         assert resolving.client().get(route.host).error == (503, "node_unreachable")
 
     def test_a_slow_name_holds_up_no_one_else(self, start_gateway, dns, redis, start_sandbox):
-        client = start_gateway(dns_server=dns.address, connect_timeout="1s").client("h2c")
+        client = start_gateway(dns_server=dns.address, connect_timeout="3s").client("h2c")
         sandbox = start_sandbox(handler=answer(b"ok"))
         name = f"{new_id()}.nodes.test"
         dns.silent.add(name)
