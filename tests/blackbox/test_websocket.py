@@ -9,9 +9,9 @@ import websockets
 from websockets.frames import Frame, Opcode
 
 from support.environment import scaled
-from support.metrics import wait_metrics
 from support.exchanges import (WEBSOCKET_KEY, accept_hash, accept_websocket, assert_flows,
                                forwarded_head, open_tunnel, start_websocket)
+from support.metrics import wait_metrics
 from support.wait import PATIENCE
 
 
@@ -130,7 +130,7 @@ def test_ended_tunnels_leave_nothing_behind(start_gateway, client_kind, sandbox,
         second.connection.wait(lambda: second.ended or second.cut, "the end to arrive")
         second.end()
     gateway.wait_sockets(before + client.is_h2)
-    wait_metrics(gateway, {"sandgate_open_streams": 0})
+    wait_metrics(gateway, {"open_streams": 0})
     assert len(sandbox.connections) == len(sandbox.requests), "a tunnel's connection was reused"
 
 
