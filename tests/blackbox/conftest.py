@@ -17,7 +17,7 @@ from support.client import CLIENT_KINDS  # noqa: E402
 from support.gateway import Gateway  # noqa: E402
 from support.nginx import Nginx  # noqa: E402
 from support.redis_server import RedisServer  # noqa: E402
-from support.sandbox import UPSTREAM_KINDS, Sandbox  # noqa: E402
+from support.sandbox import UPSTREAM_KINDS, Sandbox, answer  # noqa: E402
 from support.scene import Scene  # noqa: E402
 from support.wire import RawSandbox  # noqa: E402
 
@@ -173,3 +173,14 @@ def start_scene(start_gateway, redis, cleanup):
     """start_scene(**settings): a private gateway with a well-behaved neighbour on it."""
     return lambda **settings: cleanup.enter_context(
         contextlib.closing(Scene(start_gateway(**settings), redis)))
+
+
+@pytest.fixture
+def old(start_sandbox):
+    """With `new`, the two ends of a move."""
+    return start_sandbox(handler=answer(b"old"))
+
+
+@pytest.fixture
+def new(start_sandbox):
+    return start_sandbox(handler=answer(b"new"))

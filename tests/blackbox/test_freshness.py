@@ -11,21 +11,10 @@ from support.exchanges import (TOKEN_HEADER, assert_flows, digest, forwarded_hea
 from support.ports import free_port
 from support.redis_relay import RedisRelay
 from support.redis_server import Route, new_id
-from support.sandbox import answer
 from support.wait import holds_for, wait_for
 
 # Far below the maximum age of a cached route, so only a notice can explain a change.
 BY_NOTICE = 5
-
-
-@pytest.fixture
-def old(start_sandbox):
-    return start_sandbox(handler=answer(b"old"))
-
-
-@pytest.fixture
-def new(start_sandbox):
-    return start_sandbox(handler=answer(b"new"))
 
 
 @pytest.fixture

@@ -13,21 +13,10 @@ from support.ports import free_port
 from support.redis_groups import (NAME, QUICK_SYNC, SLOTS, Cluster, Sentinel, is_primary,
                                   wait_replicated)
 from support.redis_server import Route, new_id
-from support.sandbox import answer
 from support.wait import holds_for, wait_for
 
 UNAVAILABLE = (503, "store_unavailable")
 NOT_FOUND = (502, "sandbox_not_found")
-
-
-@pytest.fixture
-def old(start_sandbox):
-    return start_sandbox(handler=answer(b"old"))
-
-
-@pytest.fixture
-def new(start_sandbox):
-    return start_sandbox(handler=answer(b"new"))
 
 
 @pytest.fixture
