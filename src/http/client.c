@@ -33,8 +33,10 @@ struct http_call {
     struct buffer body; /* the request's until it is sent, and then the reply's */
     struct stream *stream;
     struct timer deadline;
+    const struct http_reader *reader; /* NULL when the reply is gathered */
     http_done_fn *done;
     void *owner;
+    bool in_callback, cancelled; /* a call that is cancelled in a callback is freed after it */
 };
 
 static void call_free(struct http_call *call)
@@ -45,12 +47,29 @@ static void call_free(struct http_call *call)
     free(call);
 }
 
-static void finish(struct http_call *call, const struct http_reply *reply)
+static void detach(struct http_call *call)
 {
     link_remove(&call->link);
     timer_stop(&call->deadline);
     if (call->stream != NULL)
         stream_close(call->stream);
+    call->stream = NULL;
+}
+
+void http_call_cancel(struct http_call *call)
+{
+    if (call == NULL)
+        return;
+    detach(call);
+    call->cancelled = true;
+    if (!call->in_callback)
+        call_free(call);
+}
+
+static void finish(struct http_call *call, const struct http_reply *reply)
+{
+    detach(call);
+    call->in_callback = true;
     call->done(call->owner, reply);
     call_free(call);
 }
@@ -70,17 +89,41 @@ static void fail_all(struct link *calls, const struct http_reply *reply)
         finish(CONTAINER_OF(link, struct http_call, link), reply);
 }
 
+static void succeed(struct http_call *call, const struct head *trailers)
+{
+    finish(call, &(struct http_reply){
+                     .head = call->reply, .body = buffer_view(&call->body), .trailers = trailers });
+}
+
+/* Passes on a head, or else bytes. False when the owner cancelled the call, which is then gone. */
+static bool tell_reader(struct http_call *call, const struct head *head, struct slice bytes)
+{
+    call->in_callback = true;
+    if (head != NULL)
+        call->reader->on_head(call->owner, head);
+    else
+        call->reader->on_data(call->owner, bytes);
+    call->in_callback = false;
+    if (!call->cancelled)
+        return true;
+    call_free(call);
+    return false;
+}
+
 static void on_data(void *owner, struct piece piece, bool end)
 {
     struct http_call *call = owner;
 
-    buffer_append(&call->body, piece.bytes);
-    if (call->body.failed || call->reply == NULL)
+    if (call->reader == NULL)
+        buffer_append(&call->body, piece.bytes);
+    else if (piece.bytes.size > 0 && !tell_reader(call, NULL, piece.bytes))
+        return;
+    if (call->body.failed)
         fail(call, "out of memory");
     else if (buffer_size(&call->body) > call->client->options.max_reply_size)
         fail(call, "the reply is too large");
     else if (end)
-        finish(call, &(struct http_reply){ call->reply, buffer_view(&call->body) });
+        succeed(call, NULL);
 }
 
 static void on_head(void *owner, const struct head *head, bool end)
@@ -90,12 +133,22 @@ static void on_head(void *owner, const struct head *head, bool end)
     if (head->status < 200)
         return;
     call->reply = head_clone(head);
-    on_data(call, (struct piece){ 0 }, end);
+    if (call->reply == NULL) {
+        fail(call, "out of memory");
+        return;
+    }
+    if (call->reader != NULL) {
+        timer_stop(&call->deadline);
+        if (!tell_reader(call, call->reply, SLICE("")))
+            return;
+    }
+    if (end)
+        succeed(call, NULL);
 }
 
 static void on_trailers(void *owner, const struct head *trailers)
 {
-    on_data(owner, (struct piece){ 0 }, true);
+    succeed(owner, trailers);
 }
 
 static void on_cut(void *owner, enum cut cut, const char *why)
@@ -219,6 +272,17 @@ static void assign_calls(struct task *task)
         fail_all(&client->waiting, &(struct http_reply){ .failure = "out of memory" });
 }
 
+/* Without the scheme's own port, which some virtual hosts would not match. */
+static void write_authority(char *authority, size_t size, const struct dial_target *server)
+{
+    char port[8] = "";
+
+    if (server->port != (server->tls.context != NULL ? 443 : 80))
+        snprintf(port, sizeof port, ":%u", server->port);
+    snprintf(authority, size, strchr(server->host, ':') != NULL ? "[%s]%s" : "%s%s", server->host,
+             port);
+}
+
 struct http_client *http_client_new(const struct http_client_options *options)
 {
     struct http_client *client = malloc(sizeof *client);
@@ -228,8 +292,7 @@ struct http_client *http_client_new(const struct http_client_options *options)
     *client = (struct http_client){ .options = *options, .assign.run = assign_calls };
     struct dial_target *server = &client->options.server;
 
-    snprintf(client->authority, sizeof client->authority,
-             strchr(server->host, ':') != NULL ? "[%s]:%u" : "%s:%u", server->host, server->port);
+    write_authority(client->authority, sizeof client->authority, server);
     snprintf(client->host, sizeof client->host, "%s", server->host);
     server->host = client->host;
     if (server->tls.server_name != NULL) {
@@ -263,14 +326,14 @@ static void on_deadline(struct timer *timer)
     fail(CONTAINER_OF(timer, struct http_call, deadline), "no answer in time");
 }
 
-bool http_client_call(struct http_client *client, const struct head *head, struct slice body,
-                      http_done_fn *done, void *owner)
+struct http_call *http_client_call(struct http_client *client, const struct head *head,
+                                   struct slice body, http_done_fn *done, void *owner)
 {
     struct http_call *call = client->closing ? NULL : malloc(sizeof *call);
     struct head request = *head;
 
     if (call == NULL)
-        return false;
+        return NULL;
     if (request.authority.size == 0)
         request.authority = slice_of(client->authority);
     request.content_length = body.size > 0 ? (int64_t)body.size : LENGTH_UNKNOWN;
@@ -282,10 +345,21 @@ bool http_client_call(struct http_client *client, const struct head *head, struc
     buffer_append(&call->body, body);
     if (call->request == NULL || call->body.failed) {
         call_free(call);
-        return false;
+        return NULL;
     }
     list_append(&client->waiting, &call->link);
     timer_start(&call->deadline, client->options.timeout_ms);
     task_schedule(&client->assign);
-    return true;
+    return call;
+}
+
+struct http_call *http_client_stream(struct http_client *client, const struct head *head,
+                                     struct slice body, const struct http_reader *reader,
+                                     void *owner)
+{
+    struct http_call *call = http_client_call(client, head, body, reader->done, owner);
+
+    if (call != NULL)
+        call->reader = reader;
+    return call;
 }
