@@ -22,9 +22,14 @@ def certificate(authority):
 
 
 @pytest.fixture
-def gateway(shared_gateway, certificate):
-    return shared_gateway(domain=[DOMAIN, FOREIGN_DOMAIN], tls_cert=certificate.cert,
-                          tls_key=certificate.key, workers=2)
+def common_settings(certificate):
+    return {"domain": [DOMAIN, FOREIGN_DOMAIN], "tls_cert": certificate.cert,
+            "tls_key": certificate.key, "workers": 2}
+
+
+@pytest.fixture
+def gateway(shared_gateway, common_settings):
+    return shared_gateway(**common_settings)
 
 
 @pytest.fixture(scope="session")

@@ -1,18 +1,21 @@
 """The unmodified E2B JS SDK. In each test `sandbox` is a new sandbox, and `guest` plays it.
 
-The ends take turns, so a gateway that holds anything back stalls the test.
+The ends take turns, so a gateway that holds anything back stalls the test. A test runs over each
+kind of native route and under each other profile, unless it names its own `route_kind`.
 """
 
 import base64
 import contextlib
+import functools
 import hashlib
 import random
 
 import pytest
 
 from rig import DOMAIN, HERE
-from rig.e2b import ENVD_PORT, ROUTE_KINDS, ControlApi, Guest, Rpc, respond_json
+from rig.e2b import ENVD_PORT, ControlApi, Rpc, respond_json
 from rig.node import Node
+from rig.platforms import PROFILES, adapter_of, native
 from support.environment import MIB
 from support.ports import free_port
 
@@ -25,8 +28,13 @@ UPLOAD = "sandbox.files.write('/big', bigFile)"
 LIST = "sandbox.commands.list()"
 IS_RUNNING = "sandbox.isRunning()"
 
+OTHER_PROFILES = [profile for profile in PROFILES if profile != "native"]
+
 # For failures that come before any sandbox is reached.
 any_route = pytest.mark.parametrize("route_kind", ["direct"])
+any_route_of_each_profile = pytest.mark.parametrize("route_kind", ["direct", *OTHER_PROFILES])
+# For slow tests of the relay, in which no profile has a part.
+native_routes = pytest.mark.parametrize("route_kind", native.ROUTE_KINDS)
 
 
 def sha256(data):
@@ -38,14 +46,32 @@ def recipe(request):
     return request.param
 
 
-@pytest.fixture(params=ROUTE_KINDS)
+@pytest.fixture(params=[*native.ROUTE_KINDS, *OTHER_PROFILES])
 def route_kind(request):
     return request.param
 
 
+@pytest.fixture(scope="session")
+def platform_named(redis, authority, tmp_path_factory):
+    with contextlib.ExitStack() as stack:
+        yield functools.cache(lambda profile: adapter_of(profile)(
+            redis, authority, tmp_path_factory.mktemp(profile), stack))
+
+
+@pytest.fixture
+def platform(platform_named, route_kind):
+    return platform_named("native" if route_kind in native.ROUTE_KINDS else route_kind)
+
+
+@pytest.fixture
+def gateway(shared_gateway, common_settings, platform):
+    platform.gateway = shared_gateway(**common_settings | platform.settings())
+    return platform.gateway
+
+
 @pytest.fixture(scope="module")
-def control_api(redis):
-    with contextlib.closing(ControlApi(redis)) as api:
+def control_api():
+    with contextlib.closing(ControlApi()) as api:
         yield api
 
 
@@ -64,12 +90,12 @@ def shared_node():
 
 
 @pytest.fixture
-def guest(route_kind, cleanup):
-    return cleanup.enter_context(contextlib.closing(Guest(route_kind)))
+def guest(platform, route_kind, cleanup):
+    return cleanup.enter_context(contextlib.closing(platform.new_guest(route_kind)))
 
 
 @pytest.fixture
-def sdk(recipe, gateway, authority, control_api, guest, shared_node):
+def sdk(recipe, gateway, authority, control_api, platform, guest, shared_node):
     if recipe == "url-http1":
         env = {"E2B_SANDBOX_URL": f"http://127.0.0.1:{gateway.port}",
                "E2B_DOMAIN": f"{DOMAIN}:{gateway.port}"}
@@ -79,7 +105,7 @@ def sdk(recipe, gateway, authority, control_api, guest, shared_node):
                "NODE_OPTIONS": f'--require "{HERE / "localhost.cjs"}"'}
     node = shared_node(E2B_API_URL=f"http://127.0.0.1:{control_api.port}", E2B_API_KEY="e2b_0000",
                        **env)
-    control_api.guest = guest
+    control_api.platform, control_api.guest = platform, guest
     node.define("sandbox", "Sandbox.create()")
     return node
 
@@ -263,12 +289,13 @@ class TestCutNeverLooksLikeSuccess:
 
 # Replies that overtake an upload
 
-@any_route
-def test_gateway_error_during_a_big_upload(sdk, redis, control_api):
-    redis.delete(control_api.route)
+@any_route_of_each_profile
+def test_gateway_error_during_a_big_upload(sdk, platform, guest):
+    platform.withdraw(guest)
     assert_throws(sdk.start(UPLOAD), "SandboxNotRunningError", "The sandbox was not found")
 
 
+@native_routes
 @pytest.mark.parametrize("then", ["waits", "hangs-up"])
 def test_early_reply_during_a_big_upload(sdk, guest, then):
     call = sdk.start(UPLOAD)
@@ -283,15 +310,15 @@ def test_early_reply_during_a_big_upload(sdk, guest, then):
 
 # The gateway's own errors, as exceptions
 
-@any_route
-def test_unknown_sandbox(sdk, redis, control_api):
-    redis.delete(control_api.route)
+@any_route_of_each_profile
+def test_unknown_sandbox(sdk, platform, guest):
+    platform.withdraw(guest)
     assert_reported_gone(sdk)
 
 
 @any_route
-def test_closed_port_is_not_a_dead_sandbox(sdk, redis, guest):
-    redis.put({**guest.record, "ports": {"3000": free_port()}}, guest.id)
+def test_closed_port_is_not_a_dead_sandbox(sdk, platform, guest):
+    platform.publish(guest, ports={"3000": free_port()})
     for expression in RUN, LIST, READ:
         assert_throws(sdk.start(expression), "SandboxUnreachableError", "port is not open")
 
@@ -302,8 +329,8 @@ def test_closed_port_is_not_a_dead_sandbox(sdk, redis, guest):
     (lambda: {"node_port": free_port()}, "The sandbox's node cannot be reached"),
     (lambda: {"v": 99}, "The sandbox's route cannot be used"),
 ], ids=["paused", "node-down", "bad-record"])
-def test_503_names_its_cause_and_is_not_a_dead_sandbox(sdk, redis, guest, trouble, message):
-    redis.put({**guest.record, **trouble()}, guest.id)
+def test_503_names_its_cause_and_is_not_a_dead_sandbox(sdk, platform, guest, trouble, message):
+    platform.publish(guest, **trouble())
     for expression in IS_RUNNING, READ, UPLOAD:
         assert_throws(sdk.start(expression), "SandboxError", f"503: {message}")
     assert_throws(sdk.start(RUN_CODE), "SandboxError", "503")
@@ -312,7 +339,7 @@ def test_503_names_its_cause_and_is_not_a_dead_sandbox(sdk, redis, guest, troubl
 
 
 @any_route
-def test_refusal_of_a_connect_stream_names_its_cause(sdk, redis, guest):
-    redis.put({**guest.record, "public_ports": []}, guest.id)
+def test_refusal_of_a_connect_stream_names_its_cause(sdk, platform, guest):
+    platform.publish(guest, public_ports=[])
     for expression in RUN, LIST, READ:
         assert_throws(sdk.start(expression), "SandboxError", "e2b-traffic-access-token is missing")

@@ -1,21 +1,23 @@
 """As much of E2B's control API, node proxy and envd as the SDK needs."""
 
 import base64
-import hashlib
 import json
 import queue
 import secrets
 import struct
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
-from support.redis_server import RedisServer, Route, new_id
+from support.redis_server import new_id
 from support.sandbox import Sandbox
 from support.stream import Stream
 from support.wait import PATIENCE
 
+if TYPE_CHECKING:
+    from .platforms import Platform
+
 ENVD_PORT = 49983
 INTERPRETER_PORT = 49999
-ROUTE_KINDS = ("direct", "node", "node-h2c")
 
 _ENVELOPE = struct.Struct(">BI")
 _END_OF_STREAM = 2
@@ -77,27 +79,37 @@ class Execution:
         self.stream.send(json.dumps(output).encode() + b"\n")
 
 
-class Guest:
-    """A private sandbox. It answers health checks; the test takes other requests from accept()."""
+def own_address() -> str:
+    """A loopback address for one guest, where a platform leaves no choice of port."""
+    return "127." + ".".join(str(1 + secrets.randbelow(254)) for _ in range(3))
 
-    def __init__(self, route_kind: str) -> None:
-        self.id = new_id()
+
+class Guest:
+    """A private sandbox. It answers health checks; the test takes other requests from accept().
+
+    It listens at `address`: on `node_port` as its own node, or else on the values of `ports`.
+    `listen_on` chooses the port for each of its own, or for 0 as a node. `sees_traffic_token` is
+    for platforms whose node checks that token.
+    """
+
+    def __init__(self, *, behind_node: bool = False, protocol: str = "auto", id: str | None = None,
+                 address: str = "127.0.0.1", listen_on: Callable[[int], int] = lambda port: 0,
+                 sees_traffic_token: bool = False) -> None:
+        self.id, self.address = id or new_id(), address
+        self.behind_node, self.protocol = behind_node, protocol
         self.envd_token, self.traffic_token = secrets.token_hex(8), secrets.token_hex(8)
+        self._sees_traffic_token = sees_traffic_token
         self._alive = True
         self._waiting: queue.Queue[tuple[str, Stream]] = queue.Queue()
-        self._is_direct = route_kind == "direct"
-        self.record: dict[str, Any] = {
-            "address": "127.0.0.1", "public_ports": [ENVD_PORT],
-            "token_sha256": hashlib.sha256(self.traffic_token.encode()).hexdigest()}
-        if self._is_direct:
-            ports = {port: self._open_port(port) for port in (ENVD_PORT, INTERPRETER_PORT)}
-            self.servers = list(ports.values())
-            self.record["ports"] = {port: server.port for port, server in ports.items()}
+        if behind_node:
+            self.servers = [Sandbox(handler=self._serve_as_node, address=address,
+                                    port=listen_on(0))]
+            self.node_port = self.servers[0].port
         else:
-            self.servers = [Sandbox(handler=self._serve_as_node)]
-            self.record["node_port"] = self.servers[0].port
-        if route_kind == "node-h2c":
-            self.record["protocol"] = "h2c"
+            servers = {port: self._open_port(port, listen_on(port))
+                       for port in (ENVD_PORT, INTERPRETER_PORT)}
+            self.servers = list(servers.values())
+            self.ports = {port: server.port for port, server in servers.items()}
 
     def accept(self, path: str, port: int = ENVD_PORT) -> Stream:
         try:
@@ -106,7 +118,9 @@ class Guest:
             raise AssertionError(f"waited {PATIENCE} s for a request to {path}") from None
         assert (target, request.head.target.partition("?")[0]) == (f"{port}-{self.id}", path)
         assert request.head.headers.get("X-Access-Token") == self.envd_token
-        assert request.head.headers.get("E2B-Traffic-Access-Token") is None
+        passed_on = self._sees_traffic_token and port == INTERPRETER_PORT
+        assert request.head.headers.get("E2B-Traffic-Access-Token") == (
+            self.traffic_token if passed_on else None)
         return request
 
     def accept_command(self) -> Command:
@@ -118,7 +132,7 @@ class Guest:
     def kill(self) -> None:
         """A node outlives its sandbox, and breaks off what it was relaying."""
         self._alive = False
-        if self._is_direct:
+        if not self.behind_node:
             return self.close()
         for request in self.servers[0].requests:
             if not request.sent_end:
@@ -128,8 +142,9 @@ class Guest:
         while self.servers:
             self.servers.pop().close()
 
-    def _open_port(self, port: int) -> Sandbox:
-        return Sandbox(handler=lambda request: self._serve(f"{port}-{self.id}", request))
+    def _open_port(self, port: int, listen_on: int) -> Sandbox:
+        return Sandbox(handler=lambda request: self._serve(f"{port}-{self.id}", request),
+                       address=self.address, port=listen_on)
 
     def _serve_as_node(self, request: Stream) -> None:
         label, headers = request.head.host.partition(".")[0], request.head.headers
@@ -148,26 +163,25 @@ class Guest:
 
 
 class ControlApi(Sandbox):
-    """Creating a sandbox routes to `guest`. Killing it deletes the route, then the guest."""
+    """Creating a sandbox has `platform` publish `guest`. Killing it withdraws, then kills it."""
 
     guest: Guest
-    route: Route
+    platform: "Platform"
 
-    def __init__(self, redis: RedisServer) -> None:
+    def __init__(self) -> None:
         super().__init__(handler=self._handle)
-        self._redis = redis
 
     def _handle(self, request: Stream) -> None:
         request.read_body()
         guest = self.guest
         if request.head.method == "POST":
-            self.route = self._redis.put(guest.record, guest.id)
+            self.platform.publish(guest)
             respond_json(request, 201, {"sandboxID": guest.id, "envdVersion": "0.6.2",
                                         "envdAccessToken": guest.envd_token,
                                         "trafficAccessToken": guest.traffic_token})
         else:
             assert (request.head.method, request.head.target) == ("DELETE",
                                                                   f"/sandboxes/{guest.id}")
-            self._redis.delete(self.route)
+            self.platform.withdraw(guest)
             guest.kill()
             request.start(204, end=True)
