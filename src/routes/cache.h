@@ -47,7 +47,7 @@ struct route_pin {
 
 /* Both may unpin. */
 struct route_pin_events {
-    /* The run has ended, or its key vanished with the store's data. */
+    /* The run has ended or is paused, or its key vanished with the store's data. */
     void (*on_superseded)(struct route_pin *pin);
     /* The run ended a grace period ago, and has not come back. */
     void (*on_gone)(struct route_pin *pin);

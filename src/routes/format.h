@@ -18,7 +18,21 @@ struct route_format {
     enum record_result (*decode)(const void *context, const struct store_value *record,
                                  struct route **route, struct error *error);
     const void *context;
+
+    /* Only for a record that is made of several keys. Each is a prefix, then the ID. */
+    const char *const *other_prefixes; /* ends with NULL */
+    /* Gathers them into one reply, on the terms of store_get(). */
+    bool (*gather)(struct store *store, struct slice id, store_done_fn *done, void *owner);
 };
+
+/* Reads a record, as store_get() does. The key begins with the format's key_prefix. */
+static inline bool route_format_read(const struct route_format *format, struct store *store,
+                                     struct slice key, store_done_fn *done, void *owner)
+{
+    if (format->gather != NULL)
+        return format->gather(store, slice_skip(key, strlen(format->key_prefix)), done, owner);
+    return (format->is_hash ? store_get_hash : store_get)(store, key, done, owner);
+}
 
 /* JSON strings at "sandgate:route:<id>". */
 extern const struct route_format native_route_format;
@@ -40,7 +54,8 @@ struct route_draft {
     uint16_t node_port;
     enum node_kind node_kind;
     enum route_protocol protocol;
-    bool paused;
+    bool paused, pausing;
+    bool needs_jwt;
     bool maps_ports;
     const struct port_mapping *ports;
     size_t port_count;

@@ -53,6 +53,7 @@ static void follow(struct run *run, const struct route *route)
         return;
     if (route != NULL &&
         route_is_same_run(route, run->state == RUN_CURRENT ? entry->route : run->route)) {
+        run->untold |= route_is_paused(route);
         route_release(run->route);
         run->route = NULL;
         run->state = RUN_CURRENT;

@@ -27,7 +27,7 @@ struct route {
     uint16_t node_port, port_count, public_port_count, tcp_port_count;
     uint8_t text_sizes[TEXT_COUNT];
     uint8_t node_kind : 1, protocol : 2, paused : 1, maps_ports : 1, has_token : 1;
-    uint8_t tls : 1, tls_skips_verify : 1;
+    uint8_t tls : 1, tls_skips_verify : 1, pausing : 1, needs_jwt : 1;
     uint16_t numbers[];
 };
 
@@ -115,6 +115,11 @@ bool route_is_paused(const struct route *route)
     return route->paused;
 }
 
+bool route_is_pausing(const struct route *route)
+{
+    return route->pausing;
+}
+
 bool route_maps_ports(const struct route *route)
 {
     return route->maps_ports;
@@ -170,6 +175,11 @@ const uint8_t *route_token_digest(const struct route *route)
     return route->has_token ? digest(route) : NULL;
 }
 
+bool route_needs_jwt(const struct route *route)
+{
+    return route->needs_jwt;
+}
+
 bool route_port_is_public(const struct route *route, uint16_t port)
 {
     return bsearch(&port, public_ports(route), route->public_port_count, sizeof port,
@@ -193,7 +203,7 @@ bool route_is_same_run(const struct route *a, const struct route *b)
         if (!slice_equals(slice_of(text(a, which)), slice_of(text(b, which))))
             return false;
     }
-    return a->has_token == b->has_token &&
+    return a->needs_jwt == b->needs_jwt && a->has_token == b->has_token &&
            (!a->has_token || memcmp(digest(a), digest(b), TOKEN_DIGEST_SIZE) == 0);
 }
 
@@ -320,7 +330,9 @@ static struct route *assemble(const struct route_draft *draft, const struct slic
                              .tcp_port_count = (uint16_t)draft->tcp_port_count,
                              .node_kind = draft->node_kind,
                              .protocol = draft->protocol,
-                             .paused = draft->paused,
+                             .paused = draft->paused || draft->pausing,
+                             .pausing = draft->pausing,
+                             .needs_jwt = draft->needs_jwt,
                              .maps_ports = draft->maps_ports,
                              .has_token = token.size > 0,
                              .tls = draft->tls,

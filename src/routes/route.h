@@ -30,6 +30,8 @@ uint16_t route_node_port(const struct route *route);
 enum node_kind route_node_kind(const struct route *route);
 enum route_protocol route_protocol(const struct route *route);
 bool route_is_paused(const struct route *route);
+/* It counts as paused, but cannot be woken yet. */
+bool route_is_pausing(const struct route *route);
 
 /* Does the record list its ports? */
 bool route_maps_ports(const struct route *route);
@@ -49,6 +51,8 @@ const char *route_node(const struct route *route);
 
 /* TOKEN_DIGEST_SIZE bytes, or NULL for a public sandbox. */
 const uint8_t *route_token_digest(const struct route *route);
+/* Requests need a signed traffic token. */
+bool route_needs_jwt(const struct route *route);
 bool route_port_is_public(const struct route *route, uint16_t port);
 bool route_port_is_tcp(const struct route *route, uint16_t port);
 /* 0 when there is no cap. */

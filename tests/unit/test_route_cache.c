@@ -374,6 +374,18 @@ static void a_written_route_is_found_by_every_worker(void **state)
     assert_int_equal(wrong_answers, 0);
 }
 
+static void a_pause_supersedes_a_run_without_ending_it(void **state)
+{
+    struct watched_pin pin;
+
+    pin_new("a", &pin);
+    test_redis_do(&redis, "SET sandgate:route:a %s",
+                  "{\"address\":\"a\",\"owner\":\"first\",\"state\":\"paused\"}");
+    WAIT_FOR(pin.superseded > 0);
+    assert_ptr_equal(find("a", NULL).found_pin, &pin.pin);
+    route_unpin(&pin.pin);
+}
+
 #define WATCHED(name) cmocka_unit_test_setup_teardown(name, with_notices, tear_down)
 #define UNWATCHED(name)                                                                            \
     ((struct CMUnitTest){ #name " (no notices)", name, without_notices, tear_down })
@@ -388,6 +400,7 @@ int main(void)
         WATCHED(doubts_are_heard_at_a_bounded_rate),
         WATCHED(a_run_ends_by_deletion_change_or_expiry),
         UNWATCHED(a_run_ends_by_deletion_change_or_expiry),
+        WATCHED(a_pause_supersedes_a_run_without_ending_it),
         WATCHED(a_flush_ends_no_run),
         UNWATCHED(a_flush_ends_no_run),
         WATCHED(a_restart_ends_no_run),
