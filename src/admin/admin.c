@@ -20,6 +20,10 @@ struct admin {
     const struct proxy_options *proxy;
     struct link mounts;
     struct calls calls;
+    struct annex annex;
+    struct mount annex_mount;
+    struct link annex_mounts;
+    struct readiness readiness;
     bool draining;
 };
 
@@ -34,16 +38,21 @@ static void get_health(struct call *call)
 }
 
 /* An outage of the store leaves us ready, or the load balancer would drop every replica at once. */
+const char *admin_why_unready(const struct admin *admin)
+{
+    if (admin->draining)
+        return "draining\n";
+    if (!lookup_thread_health(admin->lookups).ever_reached)
+        return "the store has not been reached yet\n";
+    return admin->readiness.why_not == NULL ? NULL
+                                            : admin->readiness.why_not(admin->readiness.owner);
+}
+
 static void get_readiness(struct call *call)
 {
-    const struct admin *admin = call->context;
+    const char *why_not = admin_why_unready(call->context);
 
-    if (admin->draining)
-        reply_plainly(call, 503, "draining\n");
-    else if (!lookup_thread_health(admin->lookups).ever_reached)
-        reply_plainly(call, 503, "the store has not been reached yet\n");
-    else
-        reply_plainly(call, 200, "ready\n");
+    reply_plainly(call, why_not == NULL ? 200 : 503, why_not == NULL ? "ready\n" : why_not);
 }
 
 static const struct admin_endpoint probe_endpoints[] = {
@@ -73,6 +82,21 @@ static void on_probe(void *owner, struct stream *stream, const struct http_peer 
     serve(owner, stream, head, end, NULL);
 }
 
+static void on_annex_request(void *owner, struct stream *stream, const struct http_peer *peer,
+                             const struct head *head, bool end)
+{
+    struct admin *admin = owner;
+    const struct annex *annex = &admin->annex;
+    struct call_state *state = call_open(&admin->calls, stream, head);
+
+    if (state == NULL)
+        return;
+    state->annex = annex;
+    state->call.context = annex->context;
+    if (annex->admits == NULL || annex->admits(&state->call, head, peer))
+        request_dispatch(state, head, end, &admin->annex_mounts, NULL);
+}
+
 static void on_refusal(void *owner, struct stream *stream, const struct http_peer *peer,
                        const struct head *head, unsigned status, const char *why)
 {
@@ -85,6 +109,14 @@ static void on_refusal(void *owner, struct stream *stream, const struct http_pee
 
 const struct http_service admin_service = { on_request, on_refusal };
 const struct http_service probe_service = { on_probe, on_refusal };
+const struct http_service annex_service = { on_annex_request, on_refusal };
+
+void admin_add_annex(struct admin *admin, const struct annex *annex)
+{
+    admin->annex = *annex;
+    admin->annex_mount = (struct mount){ .table = annex->endpoints, .context = annex->context };
+    list_append(&admin->annex_mounts, &admin->annex_mount.link);
+}
 
 bool admin_mount(struct admin *admin, const struct admin_endpoint *table, void *context)
 {
@@ -111,6 +143,7 @@ struct admin *admin_new(const struct admin_options *options, struct error *error
     }
     buffer_set_budget(BUFFER_BUDGET);
     admin->lookups = options->lookups;
+    admin->readiness = options->readiness;
     admin->routes = (struct route_table){ store_open(options->store, NULL, error), options->format,
                                           options->store->max_value_size, !options->owns_table };
     if (admin->routes.store == NULL) {

@@ -2,14 +2,20 @@
 #ifndef SANDGATE_ADMIN_ADMIN_H
 #define SANDGATE_ADMIN_ADMIN_H
 
-#include "admin/endpoint.h"
+#include "admin/annex.h"
 #include "admin/route_table.h"
 #include "http/server.h"
 #include "proxy/options.h"
 #include "routes/lookup.h"
 
-/* The owner of both is the admin. The second has only the public endpoints. */
-extern const struct http_service admin_service, probe_service;
+/* The owner of each is the admin. The second has only the public endpoints. */
+extern const struct http_service admin_service, probe_service, annex_service;
+
+/* A further condition for /readyz. why_not may be NULL; it returns a line of text, or NULL. */
+struct readiness {
+    const char *(*why_not)(void *owner);
+    void *owner;
+};
 
 /* What it points to must outlive the admin. */
 struct admin_options {
@@ -17,6 +23,7 @@ struct admin_options {
     const struct store_options *store;
     const struct route_format *format;
     bool owns_table; /* otherwise a platform does, and we only read it */
+    struct readiness readiness;
 };
 
 /* Configure it before it serves. NULL on failure. */
@@ -27,6 +34,10 @@ void admin_free(struct admin *admin);
 /* Borrows both until the next call. */
 void admin_configure(struct admin *admin, struct callers *callers,
                      const struct proxy_options *proxy);
+/* Copies it. At most once. */
+void admin_add_annex(struct admin *admin, const struct annex *annex);
+/* What /readyz says when it fails, as a line of text; NULL while it does not. */
+const char *admin_why_unready(const struct admin *admin);
 /* /readyz fails from now on. */
 void admin_announce_drain(struct admin *admin);
 

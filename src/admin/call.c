@@ -155,9 +155,14 @@ void call_refuse(struct call *call, unsigned status, const char *reason, struct 
         head_add(&state_of(call)->reply, SLICE("WWW-Authenticate"), SLICE("Bearer"));
     if (status == 503)
         head_add(&state_of(call)->reply, SLICE("Retry-After"), SLICE("1"));
-    call_reply(call, status,
-               json_pack("{s:i,s:s,s:o}", "code", (int)status, "reason", reason, "message",
-                         printable_json(message)));
+    const struct annex *annex = state_of(call)->annex;
+    json_t *text = printable_json(message);
+
+    call_reply(
+        call, status,
+        annex != NULL && annex->word_error != NULL
+            ? annex->word_error(text)
+            : json_pack("{s:i,s:s,s:o}", "code", (int)status, "reason", reason, "message", text));
 }
 
 void call_fail(struct call *call, enum call_error error, const char *format, ...)

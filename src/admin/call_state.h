@@ -2,7 +2,7 @@
 #ifndef SANDGATE_ADMIN_CALL_STATE_H
 #define SANDGATE_ADMIN_CALL_STATE_H
 
-#include "admin/endpoint.h"
+#include "admin/annex.h"
 #include "base/buffer.h"
 #include "http/stream.h"
 #include "net/timer.h"
@@ -23,7 +23,8 @@ struct call_state {
     struct link link;
     struct calls *calls;
     const struct admin_endpoint *endpoint;
-    struct callers *callers;  /* keeps call.caller alive */
+    const struct annex *annex; /* NULL on our own ports */
+    struct callers *callers;   /* keeps call.caller alive */
     struct caller_load *load; /* that it adds to; NULL unless a limited token's call was admitted */
     size_t body_size;
     struct parameter *parameters;

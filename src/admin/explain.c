@@ -158,8 +158,9 @@ static bool check_access(struct inquiry *inquiry)
     uint16_t port = inquiry->target.port;
     const char *detail = NULL;
     enum failure failure =
-        access_check_route(&inquiry->request, admin_proxy_options(inquiry->call->context),
-                           &inquiry->target, route, &detail);
+        access_check_route(&(struct routed_request){ &inquiry->request, &inquiry->target, route,
+                                                     admin_proxy_options(inquiry->call->context) },
+                           &detail);
 
     if (failure != FAILURE_NONE)
         stop(inquiry, "access", failure, detail);

@@ -24,6 +24,8 @@ static bool path_matches(struct slice pattern, struct slice path, struct match *
 {
     struct slice variable = { 0 }, segment = { 0 };
 
+    if (slice_equals(pattern, SLICE("*")))
+        return true;
     while (pattern.size > 0 && path.size > 0) {
         struct slice wanted = slice_split(&pattern, '/'), given = slice_split(&path, '/');
 
@@ -55,7 +57,7 @@ static void find_endpoint(const struct link *mounts, struct slice method, struct
             if ((public_only && !is_public) || !path_matches(slice_of(row->path), path, match))
                 continue;
             match->is_public = is_public;
-            if (slice_equals(method, slice_of(row->method))) {
+            if (slice_equals(method, slice_of(row->method)) || row->method[0] == '*') {
                 match->endpoint = row;
                 match->context = mount->context;
                 return;
@@ -212,7 +214,7 @@ static bool admit(struct call_state *state, const struct match *match)
     } else if (match->endpoint == NULL) {
         head_add(&state->reply, SLICE("Allow"), allow);
         call_fail(call, CALL_METHOD_NOT_ALLOWED, "this path takes only %.*s", SLICE_ARGS(allow));
-    } else if (!match->is_public && caller_is_limited(call->caller) &&
+    } else if (!match->is_public && call->caller != NULL && caller_is_limited(call->caller) &&
                !(match->endpoint->traits & ENDPOINT_FOR_OWNERS)) {
         call_fail(call, CALL_FORBIDDEN, "this needs a token without limits");
     } else if (!match->is_public && state->calls->count > CALLS_MAX) {
@@ -231,10 +233,10 @@ void request_dispatch(struct call_state *state, const struct head *request, bool
     struct slice query = request->target, path = slice_split(&query, '?');
     struct match match = { 0 };
 
-    find_endpoint(mounts, request->method, path, callers == NULL, &match);
+    find_endpoint(mounts, request->method, path, callers == NULL && state->annex == NULL, &match);
     bool exists = match.endpoint != NULL || buffer_size(&match.allow) > 0;
     bool needs_token =
-        exists ? !match.is_public : callers != NULL && slice_starts_with(path, SLICE("/v1"));
+        callers != NULL && (exists ? !match.is_public : slice_starts_with(path, SLICE("/v1")));
 
     /* Scrapers add parameters of their own, so a public endpoint with none ignores its query. */
     if ((!needs_token || identify(state, request, callers)) && admit(state, &match) &&

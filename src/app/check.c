@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "app/commands.h"
+#include "app/platform.h"
 #include "app/routing.h"
 #include "app/snapshot.h"
 #include "app/sources.h"
@@ -15,8 +16,7 @@ enum {
 
 static void show_settings(const struct settings *settings)
 {
-    for (const struct setting *setting = setting_table; setting < setting_table + setting_count;
-         setting++) {
+    SETTING_EACH (setting) {
         for (const struct assignment *at = NULL;
              (at = sources_next(&settings->assignments, setting, at)) != NULL;) {
             if (at->source != SOURCE_DEFAULT)
@@ -59,32 +59,43 @@ static bool report_redis(struct lookup_health health, const struct settings *set
     return true;
 }
 
-static bool check_redis(const struct settings *settings, struct error *error)
+static bool check_redis(const struct settings *settings, void *platform_state, struct error *error)
 {
     uint64_t patience_ms = REDIS_PATIENCE_MS + settings->routes.lookup_timeout_ms;
     struct routing routing = { 0 };
-    bool ok = routing_open(&routing, settings, error) &&
+    bool ok = routing_open(&routing, settings, platform_state, error) &&
               report_redis(wait_for_redis(routing.lookups, patience_ms), settings, error);
 
     routing_close(&routing);
     return ok;
 }
 
-/* It binds no port and opens no store file, so it can run beside the gateway that it checks. */
-bool command_check(const struct invocation *invocation, const struct settings *settings,
-                   struct error *error)
+static bool check_files_and_store(const struct settings *settings, void *platform_state,
+                                  struct error *error)
 {
-    show_settings(settings);
-    if (settings->user != NULL && !user_exists(settings->user, error))
-        return false;
-    struct snapshot *snapshot = snapshot_new(settings, error);
+    struct snapshot *snapshot = snapshot_new(settings, platform_state, error);
 
     if (snapshot == NULL)
         return false;
     snapshot_free(snapshot);
     puts("The settings are valid.");
     if (settings_use_redis(settings))
-        return check_redis(settings, error);
+        return check_redis(settings, platform_state, error);
     puts("Routes are in the embedded store, which no other replica shares.");
     return true;
+}
+
+/* It binds no port and opens no store file, so it can run beside the gateway that it checks. */
+bool command_check(const struct invocation *invocation, const struct settings *settings,
+                   struct error *error)
+{
+    void *platform_state = NULL;
+
+    show_settings(settings);
+    bool ok = (settings->user == NULL || user_exists(settings->user, error)) &&
+              platform_create(settings, &platform_state, error) &&
+              check_files_and_store(settings, platform_state, error);
+
+    platform_destroy(settings->platform, platform_state);
+    return ok;
 }

@@ -5,6 +5,7 @@
 #include "app/banner.h"
 #include "app/machine.h"
 #include "app/user.h"
+#include "base/invariant.h"
 #include "base/log.h"
 #include "base/metric.h"
 #include "net/conn.h"
@@ -75,7 +76,8 @@ static bool replace_snapshot(struct gateway *gateway, const struct settings *set
 {
     /* Taken first, so that a write during the loading counts as a change. */
     uint64_t files = snapshot_files_version(settings);
-    struct snapshot *old = gateway->snapshot, *fresh = snapshot_new(settings, error);
+    struct snapshot *old = gateway->snapshot,
+                    *fresh = snapshot_new(settings, gateway->platform_state, error);
 
     if (fresh == NULL || !snapshot_open_log(fresh, error)) {
         snapshot_free(fresh);
@@ -174,9 +176,13 @@ static bool open_activity(struct gateway *gateway)
 
 static bool open_admin(struct gateway *gateway, struct error *error)
 {
+    const struct platform *platform = gateway->started->platform;
     const struct routing *routing = &gateway->routing;
-    struct admin_options options = { routing->lookups, &routing->store, &routing->format,
-                                     gateway->started->profile->owns_table };
+    struct admin_options options = { routing->lookups,
+                                     &routing->store,
+                                     &routing->format,
+                                     platform->owns_table,
+                                     { platform->why_unready, gateway->platform_state } };
 
     gateway->admin = admin_new(&options, error);
     if (gateway->admin == NULL || !open_fleet(gateway, error))
@@ -184,8 +190,24 @@ static bool open_admin(struct gateway *gateway, struct error *error)
     admin_configure(gateway->admin, gateway->snapshot->callers, &gateway->snapshot->proxy);
     return (open_links(gateway) && open_activity(gateway) &&
             front_open(&gateway->admin_front, &admin_service, gateway->admin) &&
-            front_open(&gateway->probe_front, &probe_service, gateway->admin)) ||
+            front_open(&gateway->probe_front, &probe_service, gateway->admin) &&
+            front_open(&gateway->annex_front, &annex_service, gateway->admin)) ||
            error_set(error, "out of memory");
+}
+
+static bool start_platform(struct gateway *gateway, struct error *error)
+{
+    const struct platform *platform = gateway->started->platform;
+    struct platform_parts parts = { &gateway->routing.store, gateway->routing.lookups,
+                                    gateway->admin };
+
+    gateway->platform_is_started = platform->start != NULL;
+    if (platform->start != NULL && !platform->start(gateway->platform_state, &parts, error))
+        return false;
+    if (parts.annex.endpoints != NULL)
+        admin_add_annex(gateway->admin, &parts.annex);
+    return parts.annex.endpoints != NULL || gateway->started->platform_listen.count == 0 ||
+           error_set(error, "profile %s has nothing to serve at platform-listen", platform->name);
 }
 
 bool gateway_open(struct gateway *gateway, struct error *error)
@@ -197,12 +219,13 @@ bool gateway_open(struct gateway *gateway, struct error *error)
     /* Certificates are read as the user, so that one which could not be renewed fails now. */
     if (!ports_open(&gateway->ports, settings, gateway->worker_count, error) ||
         (settings->user != NULL && !user_become(settings->user, error)) ||
+        !platform_create(settings, &gateway->platform_state, error) ||
         !replace_snapshot(gateway, settings, error) ||
-        !routing_open(&gateway->routing, settings, error))
+        !routing_open(&gateway->routing, settings, gateway->platform_state, error))
         return false;
     gateway->workers =
         workers_start(gateway->worker_count, gateway->snapshot, gateway->routing.lookups, error);
-    if (gateway->workers == NULL || !open_admin(gateway, error))
+    if (gateway->workers == NULL || !open_admin(gateway, error) || !start_platform(gateway, error))
         return false;
     gateway->file_check.fire = check_files;
     timer_start(&gateway->file_check, FILE_CHECK_MS);
@@ -214,10 +237,11 @@ static void log_start(const struct gateway *gateway)
     static const char *const purposes[] = { [PORT_CLEARTEXT] = "HTTP",
                                             [PORT_TLS] = "HTTPS",
                                             [PORT_ADMIN] = "admin",
-                                            [PORT_PROBES] = "probes" };
+                                            [PORT_PROBES] = "probes",
+                                            [PORT_ANNEX] = "the platform" };
 
     log_info("started: workers %zu, max-connections %zu, profile %s, routes in %s",
-             gateway->worker_count, connection_limit(gateway), gateway->started->profile->name,
+             gateway->worker_count, connection_limit(gateway), gateway->started->platform->name,
              settings_use_redis(gateway->started) ? "Redis" : "the embedded store");
     LIST_EACH (link, &gateway->ports) {
         const struct port *port = CONTAINER_OF(link, struct port, link);
@@ -239,6 +263,8 @@ bool gateway_listen(struct gateway *gateway, struct error *error)
             ok &= front_listen(&gateway->admin_front, port, 0, 1);
         else if (port->role == PORT_PROBES)
             ok &= front_listen(&gateway->probe_front, port, 0, 1);
+        else if (port->role == PORT_ANNEX)
+            ok &= front_listen(&gateway->annex_front, port, 0, 1);
     }
     if (!ok)
         return error_set(error, "cannot accept connections: out of memory");
@@ -249,6 +275,31 @@ bool gateway_listen(struct gateway *gateway, struct error *error)
     return true;
 }
 
+void gateway_announce_drain(struct gateway *gateway)
+{
+    admin_announce_drain(gateway->admin);
+    if (gateway->started->platform->drain != NULL)
+        gateway->started->platform->drain(gateway->platform_state);
+}
+
+void gateway_drain_own_ports(struct gateway *gateway)
+{
+    struct front *fronts[] = { &gateway->admin_front, &gateway->probe_front,
+                               &gateway->annex_front };
+
+    for (size_t i = 0; i < COUNT_OF(fronts); i++) {
+        front_stop_listening(fronts[i]);
+        http_server_drain(fronts[i]->server);
+    }
+}
+
+size_t gateway_own_connection_count(const struct gateway *gateway)
+{
+    return http_server_connection_count(gateway->admin_front.server) +
+           http_server_connection_count(gateway->probe_front.server) +
+           http_server_connection_count(gateway->annex_front.server);
+}
+
 void gateway_retire(struct gateway *gateway)
 {
     timer_stop(&gateway->file_check);
@@ -256,6 +307,10 @@ void gateway_retire(struct gateway *gateway)
         workers_retire(gateway->workers);
     front_close(&gateway->admin_front);
     front_close(&gateway->probe_front);
+    front_close(&gateway->annex_front);
+    if (gateway->platform_is_started && gateway->started->platform->stop != NULL)
+        gateway->started->platform->stop(gateway->platform_state);
+    gateway->platform_is_started = false;
     fleet_close(gateway->fleet);
     gateway->fleet = NULL;
     admin_free(gateway->admin);
@@ -271,5 +326,6 @@ void gateway_close(struct gateway *gateway)
     gateway_retire(gateway);
     workers_stop(gateway->workers);
     snapshot_free(gateway->snapshot);
+    platform_destroy(gateway->started->platform, gateway->platform_state);
     settings_free(gateway->reloaded);
 }

@@ -7,6 +7,7 @@
 #include "admin/admin.h"
 #include "admin/fleet_api.h"
 #include "admin/links.h"
+#include "app/platform.h"
 #include "app/routing.h"
 #include "app/workers.h"
 #include "net/timer.h"
@@ -26,7 +27,9 @@ struct gateway {
     struct fleet *fleet;
     struct link_api link_api;
     struct activity_publisher *activity; /* NULL without activity-interval */
-    struct front admin_front, probe_front;
+    struct front admin_front, probe_front, annex_front;
+    void *platform_state;
+    bool platform_is_started;
 
     struct timer file_check;
     uint64_t files_tried, files_seen; /* see snapshot_files_version() */
@@ -38,6 +41,11 @@ bool gateway_open(struct gateway *gateway, struct error *error);
 bool gateway_listen(struct gateway *gateway, struct error *error);
 /* Reads the settings and certificates again, and logs the outcome. */
 void gateway_reload(struct gateway *gateway);
+/* Probes fail from now on. */
+void gateway_announce_drain(struct gateway *gateway);
+/* For the ports that the main thread serves, once a successor has them. */
+void gateway_drain_own_ports(struct gateway *gateway);
+size_t gateway_own_connection_count(const struct gateway *gateway);
 /* Closes everything but the workers' loops, which go on delivering closed connections' last bytes.
  * Only gateway_close() may follow. */
 void gateway_retire(struct gateway *gateway);

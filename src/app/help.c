@@ -69,8 +69,7 @@ void help_print_settings(void)
     fputs("\nA setting is a flag (--idle-timeout 5m), a variable (SANDGATE_IDLE_TIMEOUT=5m)\n"
           "or a line in the file (idle-timeout = 5m); the first of these wins.\n",
           stdout);
-    for (size_t i = 0; i < setting_count; i++) {
-        const struct setting *setting = &setting_table[i];
+    SETTING_EACH (setting) {
         struct buffer text = { 0 };
 
         if (setting->heading != NULL)
@@ -88,8 +87,7 @@ void help_print_settings(void)
 void help_print_reference(void)
 {
     fputs(introduction, stdout);
-    for (size_t i = 0; i < setting_count; i++) {
-        const struct setting *setting = &setting_table[i];
+    SETTING_EACH (setting) {
         struct buffer text = { 0 };
 
         if (setting->heading != NULL)

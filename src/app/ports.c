@@ -19,7 +19,8 @@
 static const char *const flag_for_role[] = { [PORT_CLEARTEXT] = "--listen",
                                              [PORT_TLS] = "--listen-tls",
                                              [PORT_ADMIN] = "--admin",
-                                             [PORT_PROBES] = "--probes" };
+                                             [PORT_PROBES] = "--probes",
+                                             [PORT_ANNEX] = "--platform-listen" };
 
 static struct port *find_port(const struct link *ports, const struct address *address)
 {
@@ -174,6 +175,7 @@ bool ports_open(struct link *ports, const struct settings *settings, size_t work
         { settings->listen_tls.items, settings->listen_tls.count, PORT_TLS, workers },
         { &settings->admin, 1, PORT_ADMIN, 1 },
         { &settings->probes, 1, PORT_PROBES, 1 },
+        { &settings->platform_listen, 1, PORT_ANNEX, 1 },
     };
 
     for (size_t i = 0; i < COUNT_OF(wanted); i++) {

@@ -10,7 +10,8 @@ enum port_role {
     PORT_CLEARTEXT,
     PORT_TLS,
     PORT_ADMIN,
-    PORT_PROBES
+    PORT_PROBES,
+    PORT_ANNEX
 };
 
 /* All the sockets on one address. */
@@ -27,7 +28,7 @@ struct port {
 /* The main thread serves the others. */
 static inline bool port_is_for_workers(const struct port *port)
 {
-    return port->role != PORT_ADMIN && port->role != PORT_PROBES;
+    return port->role < PORT_ADMIN;
 }
 
 /* Takes a listening socket that the process was started with. */

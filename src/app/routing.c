@@ -1,5 +1,6 @@
 #include "app/routing.h"
 
+#include "app/platform.h"
 #include "net/resolver.h"
 
 static bool choose_redis(struct store_options *store, const struct settings *settings,
@@ -25,15 +26,16 @@ static bool choose_embedded(struct store_options *store, const struct settings *
             error_set(error, "out of memory"));
 }
 
-bool routing_open(struct routing *routing, const struct settings *settings, struct error *error)
+bool routing_open(struct routing *routing, const struct settings *settings, void *platform_state,
+                  struct error *error)
 {
     if (settings->dns_server.port != 0)
         resolver_use_server(&settings->dns_server);
     routing->store.timeout_ms = settings->routes.lookup_timeout_ms;
     routing->store.max_value_size = settings->max_record_size;
-    routing->profile =
-        (struct profile_options){ (uint16_t)settings->node_port, settings->node_protocol };
-    routing->format = settings->profile->route_format(&routing->profile);
+    routing->format = settings->platform->route_format == NULL
+                          ? native_route_format
+                          : settings->platform->route_format(platform_state);
     if (settings_use_redis(settings) ? choose_redis(&routing->store, settings, error)
                                      : choose_embedded(&routing->store, settings, error))
         routing->lookups = lookup_thread_start(&routing->store, &routing->format, error);

@@ -8,14 +8,14 @@
 /* It points into itself, so it must not move. */
 struct routing {
     struct store_options store;
-    struct profile_options profile;
     struct route_format format;
     struct lookup_thread *lookups;
 };
 
 /* Fills a zeroed one, which must be closed even after a failure, and borrows the settings. Call it
  * before any other thread starts. Does not wait for Redis. */
-bool routing_open(struct routing *routing, const struct settings *settings, struct error *error);
+bool routing_open(struct routing *routing, const struct settings *settings, void *platform_state,
+                  struct error *error);
 /* After every cache and store handle has been closed. May be repeated. */
 void routing_close(struct routing *routing);
 

@@ -78,12 +78,8 @@ static void drain(struct life *life)
     struct gateway *gateway = &life->gateway;
 
     workers_drain(gateway->workers);
-    if (life->handed_over) {
-        front_stop_listening(&gateway->admin_front);
-        front_stop_listening(&gateway->probe_front);
-        http_server_drain(gateway->admin_front.server);
-        http_server_drain(gateway->probe_front.server);
-    }
+    if (life->handed_over)
+        gateway_drain_own_ports(gateway);
     ports_close(&gateway->ports, life->handed_over);
     log_info("no longer accepting; open connections: %zu",
              workers_connection_count(gateway->workers));
@@ -93,9 +89,7 @@ static void drain(struct life *life)
 static bool is_drained(struct life *life)
 {
     return workers_connection_count(life->gateway.workers) == 0 &&
-           (!life->handed_over ||
-            (http_server_connection_count(life->gateway.admin_front.server) == 0 &&
-             http_server_connection_count(life->gateway.probe_front.server) == 0));
+           (!life->handed_over || gateway_own_connection_count(&life->gateway) == 0);
 }
 
 static void on_step(struct timer *timer)
@@ -149,7 +143,7 @@ static void begin_shutdown(struct life *life)
     log_info("draining: unready from now on");
     metric_set(&draining, 0, 1);
     systemd_notify("STOPPING=1");
-    admin_announce_drain(life->gateway.admin);
+    gateway_announce_drain(&life->gateway);
     enter(life, PHASE_DELAYING, settings->drain_delay_ms);
     timer_start(&life->deadline, settings->drain_delay_ms + SEAL_MS + settings->drain_timeout_ms);
 }

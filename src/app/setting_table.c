@@ -1,14 +1,12 @@
 #include "app/setting_table.h"
 
+#include "app/platform.h"
 #include "app/settings.h"
 #include "app/spelling.h"
 #include "base/invariant.h"
 
-#define FIELD(member) offsetof(struct settings, member)
-#define RANGE(from, to) .least = (from), .most = (to)
-
 /* clang-format off */
-const struct setting setting_table[] = {
+static const struct setting common[] = {
     { "listen", &value_listener, FIELD(listen),
       "Accept HTTP/1.1 and h2c here. HOST is an IP address, or `localhost` or `*` for both IP "
       "families. With `+proxy` after the port, a PROXY protocol header must come first. There is "
@@ -40,6 +38,9 @@ const struct setting setting_table[] = {
     { "probes", &value_admin_listener, FIELD(probes),
       "Also serve all but `/v1` here, for balancers and scrapers that should not reach the API.",
       "off", .traits = SETTING_FIXED },
+    { "platform-listen", &value_admin_listener, FIELD(platform_listen),
+      "Serve here the health and admin endpoints that the `profile`'s platform calls.",
+      "off", .traits = SETTING_FIXED | SETTING_SERVE_ONLY },
     { "admin-token", &value_token, FIELD(admin_token),
       "The bearer token for `/v1`. With neither this nor a file, one is generated for the user.",
       .traits = SETTING_SECRET },
@@ -51,8 +52,8 @@ const struct setting setting_table[] = {
     { "domain", &value_domain, FIELD(domain),
       "Sandboxes are at `<port>-<id>.DOMAIN`, and other domains get 421. With none, any will do.",
       .dev_fallback = "sbx.localhost", .traits = SETTING_LIST, .heading = "Targets" },
-    { "profile", &value_profile, FIELD(profile),
-      "Whose host names and route records to read: `native` or `e2b`.",
+    { "profile", &value_profile, FIELD(platform),
+      "Whose gateway to stand in for: `native`, `e2b`, `cube` or `kruise`.",
       "native", .traits = SETTING_FIXED | SETTING_SERVE_ONLY },
     { "node-port", &value_count, FIELD(node_port),
       "The port of the node proxy, for `e2b` records, which name none.",
@@ -242,7 +243,35 @@ const struct setting setting_table[] = {
 };
 /* clang-format on */
 
-const size_t setting_count = COUNT_OF(setting_table);
+static bool is_among(const struct setting *setting, struct setting_table table)
+{
+    return (uintptr_t)setting - (uintptr_t)table.rows < table.count * sizeof *setting;
+}
+
+const struct setting *setting_after(const struct setting *setting)
+{
+    struct setting_table table = { common, COUNT_OF(common) };
+    bool is_due = setting == NULL;
+
+    for (size_t next = 0;; table = platform_at(next++)->settings) {
+        if (is_due && table.count > 0)
+            return table.rows;
+        is_due |= is_among(setting, table);
+        if (is_among(setting, table) && setting + 1 < table.rows + table.count)
+            return setting + 1;
+        if (platform_at(next) == NULL)
+            return NULL;
+    }
+}
+
+const struct platform *setting_platform(const struct setting *setting)
+{
+    size_t index = 0;
+
+    while (platform_at(index) != NULL && !is_among(setting, platform_at(index)->settings))
+        index++;
+    return platform_at(index);
+}
 
 const struct setting *setting_named(struct slice name)
 {
@@ -264,15 +293,15 @@ static size_t remoteness(struct slice name, struct slice candidate)
 
 const struct setting *setting_nearest(struct slice name)
 {
-    const struct setting *nearest = setting_table;
+    const struct setting *nearest = common;
     size_t least = SIZE_MAX;
 
-    for (size_t i = 0; i < setting_count; i++) {
-        size_t distance = remoteness(name, slice_of(setting_table[i].name));
+    SETTING_EACH (setting) {
+        size_t distance = remoteness(name, slice_of(setting->name));
 
         if (distance < least) {
             least = distance;
-            nearest = &setting_table[i];
+            nearest = setting;
         }
     }
     return nearest;

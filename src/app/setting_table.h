@@ -26,8 +26,24 @@ struct setting {
     const char *heading; /* set where a new topic begins */
 };
 
-extern const struct setting setting_table[];
-extern const size_t setting_count;
+/* For the rows of a table. */
+#define FIELD(member) offsetof(struct settings, member)
+#define RANGE(from, to) .least = (from), .most = (to)
+
+struct setting_table {
+    const struct setting *rows;
+    size_t count;
+};
+
+struct platform;
+
+/* The common settings, then each platform's own. The first comes after NULL, and NULL after the
+ * last. */
+const struct setting *setting_after(const struct setting *setting);
+#define SETTING_EACH(at)                                                                           \
+    for (const struct setting *at = setting_after(NULL); (at) != NULL; (at) = setting_after(at))
+/* The platform that alone has it; NULL for a common one. */
+const struct platform *setting_platform(const struct setting *setting);
 
 /* In any letter case, and with `_` for `-`. NULL when there is none. */
 const struct setting *setting_named(struct slice name);

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "app/platform.h"
+#include "app/presets.h"
 #include "app/sources.h"
 #include "base/invariant.h"
 #include "base/log.h"
@@ -142,10 +144,22 @@ static bool check_listeners(const struct settings *settings, struct error *error
     return true;
 }
 
+static bool check_platform(const struct settings *settings, struct error *error)
+{
+    SETTING_EACH (setting) {
+        const struct platform *owner = setting_platform(setting);
+        const char *place = place_of(settings, setting->name);
+
+        if (place != NULL && owner != NULL && owner != settings->platform)
+            return error_set(error, "%s: %s is only for `%s %s`", place, setting->name,
+                             owner == &dev_platform ? "sandgate" : "--profile", owner->name);
+    }
+    return true;
+}
+
 static bool check_companions(const struct settings *settings, struct error *error)
 {
-    for (const struct setting *setting = setting_table; setting < setting_table + setting_count;
-         setting++) {
+    SETTING_EACH (setting) {
         const char *place = place_of(settings, setting->name);
 
         if (place != NULL && setting->needs != NULL && place_of(settings, setting->needs) == NULL)
@@ -173,13 +187,26 @@ static bool check_store(const struct settings *settings, struct error *error)
                      place_of(settings, "store-file"));
 }
 
+/* A profile that does not exist is reported when it is parsed. */
+static bool add_presets(struct settings *settings, char *const *environment, struct error *error)
+{
+    struct presets presets = { &settings->assignments, environment };
+    const struct platform *platform =
+        settings->dev ? &dev_platform
+                      : platform_named(slice_of(presets_given(&presets, "profile")));
+
+    return platform == NULL || platform->preset == NULL || platform->preset(&presets, error);
+}
+
 static bool gather(struct settings *settings, const struct invocation *invocation,
                    struct error *error)
 {
-    if (!sources_gather(&settings->assignments, invocation->flags, invocation->environment, error))
+    if (!sources_gather(&settings->assignments, invocation->flags, invocation->environment,
+                        error) ||
+        !add_presets(settings, invocation->environment, error))
         return false;
-    for (size_t i = 0; i < setting_count; i++) {
-        if (!add_default(settings, &setting_table[i], error))
+    SETTING_EACH (setting) {
+        if (!add_default(settings, setting, error))
             return false;
     }
     return true;
@@ -187,12 +214,14 @@ static bool gather(struct settings *settings, const struct invocation *invocatio
 
 static bool parse_all(struct settings *settings, struct error *error)
 {
-    for (size_t i = 0; i < setting_count; i++) {
-        if (!parse_setting(settings, &setting_table[i], error))
+    SETTING_EACH (setting) {
+        if (!parse_setting(settings, setting, error))
             return false;
     }
-    return check_companions(settings, error) && check_store(settings, error) &&
-           check_listeners(settings, error);
+    if (settings->dev)
+        settings->platform = &dev_platform;
+    return check_platform(settings, error) && check_companions(settings, error) &&
+           check_store(settings, error) && check_listeners(settings, error);
 }
 
 static struct settings *settings_new(bool dev, struct error *error)
@@ -230,8 +259,7 @@ static bool agree(const struct settings *a, const struct settings *b, const stru
 static bool merge(struct settings *merged, const struct settings *running,
                   const struct settings *fresh, struct error *error)
 {
-    for (size_t i = 0; i < setting_count; i++) {
-        const struct setting *setting = &setting_table[i];
+    SETTING_EACH (setting) {
         const struct settings *from = setting->traits & SETTING_FIXED ? running : fresh;
 
         if (!agree(from, fresh, setting))
@@ -260,9 +288,9 @@ void settings_free(struct settings *settings)
 {
     if (settings == NULL)
         return;
-    for (size_t i = 0; i < setting_count; i++) {
-        if (setting_table[i].traits & SETTING_LIST)
-            free(((struct values *)field_of(settings, &setting_table[i]))->items);
+    SETTING_EACH (setting) {
+        if (setting->traits & SETTING_LIST)
+            free(((struct values *)field_of(settings, setting))->items);
     }
     sources_free(&settings->assignments);
     free(settings);

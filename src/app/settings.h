@@ -3,14 +3,18 @@
 #ifndef SANDGATE_APP_SETTINGS_H
 #define SANDGATE_APP_SETTINGS_H
 
+#include "app/platform_cube.h"
+#include "app/platform_dev.h"
+#include "app/platform_e2b.h"
+#include "app/platform_kruise.h"
 #include "app/value.h"
 #include "base/list.h"
 #include "fleet/options.h"
 #include "http/options.h"
 #include "net/tls.h"
-#include "profiles/profile.h"
 #include "proxy/options.h"
 #include "routes/options.h"
+#include "routes/route.h"
 #include "store/url.h"
 
 /* How the process was started. The arrays end with NULL. */
@@ -33,13 +37,13 @@ struct settings {
     struct link assignments; /* the text that all this came from */
 
     struct values listen, listen_tls; /* struct endpoint */
-    struct endpoint admin, probes;
+    struct endpoint admin, probes, platform_listen;
     const char *admin_token, *admin_token_file;
     struct http_origin admin_url;
     struct values tls_cert, tls_key, tls_ticket_secret; /* const char * */
     uint64_t tls_ticket_rotation_ms;
 
-    const struct profile *profile;
+    const struct platform *platform;
     uint64_t node_port;
     enum route_protocol node_protocol;
     struct values domain, allow_origin; /* const char * */
@@ -61,6 +65,11 @@ struct settings {
     uint64_t workers, max_connections, max_buffered;
     const char *user, *access_log;
     uint64_t drain_delay_ms, drain_timeout_ms;
+
+    struct dev_settings in_dev;
+    struct e2b_settings e2b;
+    struct cube_settings cube;
+    struct kruise_settings kruise;
 
     struct http_options http;
     struct route_options routes;

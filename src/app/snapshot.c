@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "app/admin_tokens.h"
+#include "app/platform.h"
 #include "app/sources.h"
 #include "base/hash.h"
 #include "base/sink.h"
@@ -78,7 +79,7 @@ static bool load_proxy_options(struct snapshot *snapshot, struct error *error)
     struct proxy_options *proxy = &snapshot->proxy;
 
     *proxy = settings->proxy;
-    proxy->grammar = &settings->profile->grammar;
+    proxy->dialect = &snapshot->dialect;
     proxy->domains = settings->domain.items;
     proxy->domain_count = settings->domain.count;
     proxy->api = server_of(&settings->api);
@@ -111,7 +112,8 @@ bool snapshot_open_log(struct snapshot *snapshot, struct error *error)
            error_set(error, "cannot open the access log %s: %s", path, strerror(errno));
 }
 
-struct snapshot *snapshot_new(const struct settings *settings, struct error *error)
+struct snapshot *snapshot_new(const struct settings *settings, void *platform_state,
+                              struct error *error)
 {
     struct snapshot *snapshot = calloc(1, sizeof *snapshot);
 
@@ -120,8 +122,11 @@ struct snapshot *snapshot_new(const struct settings *settings, struct error *err
         return NULL;
     }
     snapshot->settings = settings;
+    snapshot->dialect.state = platform_state;
     if (!load_server_tls(snapshot, error) || !load_ticket_secrets(snapshot, error) ||
         !load_proxy_options(snapshot, error) ||
+        (settings->platform->adapt != NULL &&
+         !settings->platform->adapt(&snapshot->dialect, settings, error)) ||
         (snapshot->callers = admin_tokens_load(settings, error)) == NULL) {
         snapshot_free(snapshot);
         return NULL;

@@ -12,12 +12,14 @@ struct snapshot {
     SSL_CTX *server_tls;             /* NULL without a certificate */
     int64_t first_expiry;            /* of those certificates, in Unix seconds */
     struct ticket_options tickets;
+    struct dialect dialect;
     struct proxy_options proxy;
     struct callers *callers; /* for the main thread only */
 };
 
 /* NULL on failure. */
-struct snapshot *snapshot_new(const struct settings *settings, struct error *error);
+struct snapshot *snapshot_new(const struct settings *settings, void *platform_state,
+                              struct error *error);
 /* Before any thread uses it. This is a step of its own because it may create the file. */
 bool snapshot_open_log(struct snapshot *snapshot, struct error *error);
 /* Connections keep their TLS contexts alive. Accepts NULL. */

@@ -12,6 +12,7 @@
 /* From the weakest to the strongest. */
 enum source {
     SOURCE_DEFAULT,
+    SOURCE_PLATFORM,
     SOURCE_FILE,
     SOURCE_ENVIRONMENT,
     SOURCE_FLAG

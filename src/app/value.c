@@ -4,9 +4,9 @@
 #include <strings.h>
 
 #include "admin/callers.h"
+#include "app/platform.h"
 #include "base/invariant.h"
 #include "http/syntax.h"
-#include "profiles/profile.h"
 #include "store/url.h"
 
 #define DIGITS "0123456789"
@@ -234,10 +234,10 @@ static bool parse_redis_url(char *text, void *value, struct error *error)
 
 static bool parse_profile(char *text, void *value, struct error *error)
 {
-    const struct profile *profile = profile_named(slice_of(text));
+    const struct platform *profile = platform_named(slice_of(text));
 
-    *(const struct profile **)value = profile;
-    return profile != NULL || error_set(error, "expected native or e2b");
+    *(const struct platform **)value = profile;
+    return profile != NULL || error_set(error, "expected native, e2b, cube or kruise");
 }
 
 static bool parse_protocol(char *text, void *value, struct error *error)
@@ -268,5 +268,5 @@ const struct value_type value_http_url = { "URL", sizeof(struct http_url), parse
 const struct value_type value_header_secret = { "TOKEN", sizeof(char *), parse_header_secret };
 const struct value_type value_signing_secret = { "SECRET", sizeof(char *), parse_signing_secret };
 const struct value_type value_redis_url = { "URL", sizeof(struct redis_url), parse_redis_url };
-const struct value_type value_profile = { "NAME", sizeof(struct profile *), parse_profile };
+const struct value_type value_profile = { "NAME", sizeof(struct platform *), parse_profile };
 const struct value_type value_protocol = { "NAME", sizeof(enum route_protocol), parse_protocol };

@@ -49,7 +49,7 @@ extern const struct value_type value_network;     /* struct network */
 extern const struct value_type value_http_origin; /* struct http_origin */
 extern const struct value_type value_http_url;    /* struct http_url */
 extern const struct value_type value_redis_url;   /* struct redis_url */
-extern const struct value_type value_profile;     /* const struct profile * */
+extern const struct value_type value_profile;     /* const struct platform * */
 extern const struct value_type value_protocol;    /* enum route_protocol */
 
 #endif

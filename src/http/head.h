@@ -88,6 +88,14 @@ struct head {
 
 #define HEAD_EMPTY ((struct head){ .content_length = LENGTH_UNKNOWN })
 
+/* The start of a changed copy. */
+static inline struct head head_without_fields(const struct head *head)
+{
+    return (struct head){ head->method,  head->target,         head->authority,
+                          head->status,  head->reason,         head->version,
+                          head->upgrade, head->content_length, .failed = head->failed };
+}
+
 /* name must be a token. */
 enum field_id field_identify(struct slice name);
 struct slice field_name(enum field_id id);

@@ -51,15 +51,9 @@ static enum record_result decode(const void *options, const struct store_value *
     return result;
 }
 
-static struct route_format catalog_format(const struct profile_options *options)
+struct route_format e2b_catalog_format(const struct profile_options *options)
 {
     return (struct route_format){
         .key_prefix = "sandbox:catalog:", .decode = decode, .context = options
     };
 }
-
-const struct profile e2b_profile = {
-    .name = "e2b",
-    .grammar.id_ends_at_hyphen = true,
-    .route_format = catalog_format,
-};

@@ -11,17 +11,7 @@ struct profile_options {
     enum route_protocol node_protocol;
 };
 
-struct profile {
-    const char *name;
-    struct target_grammar grammar;
-    bool owns_table; /* the admin API may write routes, since no platform does */
-    /* The format borrows the options. */
-    struct route_format (*route_format)(const struct profile_options *options);
-};
-
-extern const struct profile native_profile, e2b_profile;
-
-/* In any letter case. NULL when there is none. */
-const struct profile *profile_named(struct slice name);
+/* The format borrows the options. */
+struct route_format e2b_catalog_format(const struct profile_options *options);
 
 #endif

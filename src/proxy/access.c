@@ -87,16 +87,17 @@ static enum failure check_passes(const struct head *request, const struct proxy_
     return FAILURE_PASS_REFUSED;
 }
 
-static enum failure check_credentials(const struct head *request,
-                                      const struct proxy_options *options,
-                                      const struct target *target, const struct route *route,
+enum failure access_check_credentials(const struct routed_request *routed, struct slice token,
                                       const char **detail)
 {
-    struct slice token = head_value(request, FIELD_TRAFFIC_TOKEN);
+    const struct target *target = routed->target;
+    const struct route *route = routed->route;
 
+    if (!is_private(target, route))
+        return FAILURE_NONE;
     if (token.size > 0)
         return is_token_of(token, route) ? FAILURE_NONE : FAILURE_TOKEN_WRONG;
-    enum failure failure = check_passes(request, options, target, route, detail);
+    enum failure failure = check_passes(routed->request, routed->options, target, route, detail);
 
     if (failure == FAILURE_TOKEN_MISSING && target->port == ENVD_PORT)
         *detail = "E2B's SDKs send none to envd, so if envd checks its own token, list 49983 in "
@@ -104,13 +105,16 @@ static enum failure check_credentials(const struct head *request,
     return failure;
 }
 
-enum failure access_check_route(const struct head *request, const struct proxy_options *options,
-                                const struct target *target, const struct route *route,
-                                const char **detail)
+enum failure access_check_route(const struct routed_request *routed, const char **detail)
 {
-    enum failure failure = is_private(target, route)
-                               ? check_credentials(request, options, target, route, detail)
-                               : FAILURE_NONE;
+    const struct dialect *dialect = routed->options->dialect;
+    const struct head *request = routed->request;
+    const struct target *target = routed->target;
+    const struct route *route = routed->route;
+    enum failure failure =
+        dialect->check_access != NULL
+            ? dialect->check_access(routed, detail)
+            : access_check_credentials(routed, head_value(request, FIELD_TRAFFIC_TOKEN), detail);
 
     if (failure != FAILURE_NONE || !head_is_connect(request))
         return failure;

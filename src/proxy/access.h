@@ -11,9 +11,10 @@
 /* What can be told before any lookup. */
 enum failure access_check_target(const struct head *request, const struct proxy_options *options,
                                  const struct target *target, const char **detail);
-enum failure access_check_route(const struct head *request, const struct proxy_options *options,
-                                const struct target *target, const struct route *route,
-                                const char **detail);
+enum failure access_check_route(const struct routed_request *routed, const char **detail);
+/* The native part of that: a private port needs this token or, if it is empty, a link or cookie. */
+enum failure access_check_credentials(const struct routed_request *routed, struct slice token,
+                                      const char **detail);
 /* For a navigation by a valid signed link, which is to be traded for a cookie: for how many more
  * seconds it is good. Otherwise 0. */
 uint64_t access_link_to_trade(const struct head *request, const struct proxy_options *options,

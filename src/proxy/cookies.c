@@ -97,15 +97,11 @@ void cookies_send_reply(struct stream *client, const struct head *reply, struct 
                         bool may_be_shared, bool end)
 {
     struct slice port, host = authority_split(authority, &port);
-    struct head copy = { .status = reply->status,
-                         .reason = reply->reason,
-                         .version = reply->version,
-                         .upgrade = reply->upgrade,
-                         .content_length = reply->content_length };
+    struct head copy = head_without_fields(reply);
     struct buffer space = { 0 };
     char *at = buffer_reserve(&space, head_size(reply));
 
-    copy.failed = at == NULL;
+    copy.failed |= at == NULL;
     for (uint32_t i = 0; at != NULL && i < reply->count; i++) {
         struct field field = reply->fields[i];
         struct slice attributes = field.value;

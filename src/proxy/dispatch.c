@@ -113,9 +113,9 @@ static bool dial_failure_stands(const struct dispatch *dispatch, const struct ro
             dispatch->failed_address == hash_address(route, dispatch->target.port));
 }
 
-static enum failure admit(struct exchange *exchange, struct route_entry *entry, const char **detail)
+static enum failure admit(struct exchange *exchange, const struct route *route,
+                          struct route_entry *entry, const char **detail)
 {
-    const struct route *route = route_entry_route(entry);
     uint64_t cap = route_max_requests(route) != 0 ? route_max_requests(route)
                                                   : exchange->proxy->options->max_requests;
     uint32_t in_flight = 0;
@@ -147,13 +147,12 @@ static void hold_until_awake(struct exchange *exchange, const struct route *rout
         exchange_fail(exchange, failure, detail);
 }
 
-static void connect_to_sandbox(struct exchange *exchange, struct route_entry *entry,
-                               const struct dial_target *dial)
+static void connect_to_sandbox(struct exchange *exchange, const struct route *route,
+                               struct route_entry *entry, const struct dial_target *dial)
 {
-    const struct route *route = route_entry_route(entry);
     struct dispatch *dispatch = exchange->dispatch;
     const char *detail = NULL;
-    enum failure failure = admit(exchange, entry, &detail);
+    enum failure failure = admit(exchange, route, entry, &detail);
 
     wake_stop_waiting(&dispatch->wake, true);
     if (failure != FAILURE_NONE) {
@@ -170,10 +169,11 @@ static void connect_to_sandbox(struct exchange *exchange, struct route_entry *en
     connect_to(exchange, &destination, route);
 }
 
-static void follow_route(struct exchange *exchange, struct route_entry *entry)
+/* entry is NULL for a route that is not from the table. */
+static void follow_route(struct exchange *exchange, const struct route *route,
+                         struct route_entry *entry)
 {
     const struct proxy_options *options = exchange->proxy->options;
-    const struct route *route = route_entry_route(entry);
     struct dispatch *dispatch = exchange->dispatch;
     uint64_t link_seconds =
         access_link_to_trade(dispatch->request, options, &dispatch->target, route);
@@ -198,7 +198,37 @@ static void follow_route(struct exchange *exchange, struct route_entry *entry)
     else if (dial_failure_stands(dispatch, route))
         exchange_fail(exchange, dispatch->dial_failure, dispatch->dial_detail);
     else
-        connect_to_sandbox(exchange, entry, &dial);
+        connect_to_sandbox(exchange, route, entry, &dial);
+}
+
+void miss_answer(struct miss *miss, enum failure failure, const char *detail,
+                 const struct route *fallback)
+{
+    struct exchange *exchange = CONTAINER_OF(miss, struct dispatch, miss)->exchange;
+
+    link_remove(&miss->link);
+    if (failure != FAILURE_NONE) {
+        exchange_fail(exchange, failure, detail);
+        return;
+    }
+    miss->fallback = fallback == NULL ? NULL : route_retain(fallback);
+    find_route(exchange);
+}
+
+static void handle_miss(struct exchange *exchange)
+{
+    const struct proxy_options *options = exchange->proxy->options;
+    struct dispatch *dispatch = exchange->dispatch;
+    struct miss *miss = &dispatch->miss;
+
+    if (miss->fallback != NULL) {
+        follow_route(exchange, miss->fallback, NULL);
+    } else if (miss->was_asked || options->dialect->on_miss == NULL) {
+        exchange_fail(exchange, FAILURE_NOT_FOUND, NULL);
+    } else {
+        miss->was_asked = true;
+        options->dialect->on_miss(miss, dispatch->request, &dispatch->target, options);
+    }
 }
 
 static void on_lookup(struct route_waiter *waiter, enum lookup result, struct route_entry *entry)
@@ -207,12 +237,12 @@ static void on_lookup(struct route_waiter *waiter, enum lookup result, struct ro
 
     switch (result) {
     case LOOKUP_FOUND:
-        follow_route(exchange, entry);
+        follow_route(exchange, route_entry_route(entry), entry);
         break;
     case LOOKUP_PENDING:
         break;
     case LOOKUP_NOT_FOUND:
-        exchange_fail(exchange, FAILURE_NOT_FOUND, NULL);
+        handle_miss(exchange);
         break;
     case LOOKUP_UNAVAILABLE:
         exchange_fail(exchange, FAILURE_STORE_UNAVAILABLE, NULL);
@@ -237,6 +267,10 @@ static void find_route(struct exchange *exchange)
     exchange->sandbox = NULL;
     if (dispatch->target.source == TARGET_API) {
         connect_to_api(exchange);
+        return;
+    }
+    if (exchange->proxy->options->dialect->only_route != NULL) {
+        follow_route(exchange, exchange->proxy->options->dialect->only_route, NULL);
         return;
     }
     enum lookup result = route_cache_find(exchange->proxy->routes, target_id(&dispatch->target),
@@ -400,6 +434,8 @@ void dispatch_end(struct exchange *exchange)
     forget_route(exchange);
     task_cancel(&dispatch->start);
     route_cache_cancel(exchange->proxy->routes, &dispatch->lookup);
+    link_remove(&dispatch->miss.link);
+    route_release(dispatch->miss.fallback);
     wake_stop_waiting(&dispatch->wake, false);
     pool_cancel(&dispatch->connection);
     buffer_clear(&dispatch->body);

@@ -61,8 +61,10 @@ void exchange_fail(struct exchange *exchange, enum failure failure, const char *
                                          dispatch->target.port };
 
         journal_new_request_id(report.request_id);
-        failure_send(exchange->client, dispatch->request, &report);
-        exchange_settle(exchange, failure_info(failure)->status, &report);
+        exchange_settle(exchange,
+                        failure_send(exchange->client, dispatch->request, &report,
+                                     exchange->proxy->options->dialect),
+                        &report);
     } else if (exchange->cut_by_status && !exchange->reply_ended) {
         failure_end_grpc(exchange->client);
     }
@@ -75,11 +77,11 @@ static void on_refusal(void *owner, struct stream *client, const struct http_pee
 {
     struct journal *journal = &((struct proxy *)owner)->journal;
     struct failure_report report = { failure_of_refusal(status), why };
-    const struct outcome outcome = { request, peer, .started_us = clock_now_us(), .status = status,
-                                     .failure = &report };
+    struct outcome outcome = { request, peer, .started_us = clock_now_us(), .failure = &report };
 
     journal_new_request_id(report.request_id);
-    failure_send(client, request, &report);
+    outcome.status =
+        failure_send(client, request, &report, ((struct proxy *)owner)->options->dialect);
     journal_close(journal, journal_open(journal, &outcome), ending_of(report.failure), why);
     stream_close(client);
 }

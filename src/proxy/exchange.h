@@ -10,6 +10,7 @@
 #include "net/loop.h"
 #include "net/timer.h"
 #include "proxy/journal.h"
+#include "proxy/miss.h"
 #include "proxy/proxy.h"
 #include "proxy/sandbox.h"
 #include "proxy/target.h"
@@ -39,6 +40,7 @@ struct dispatch {
     const struct route *route; /* held while a dial or the access log needs it */
     struct task start;
     struct route_waiter lookup;
+    struct miss miss;
     struct wake_waiter wake;
     struct pool_waiter connection;
     uint64_t started_us, bytes_received;

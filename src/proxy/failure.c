@@ -6,11 +6,11 @@
 
 #include "base/buffer.h"
 #include "base/invariant.h"
+#include "proxy/dialect.h"
 #include "proxy/failure_page.h"
 #include "proxy/request_kind.h"
 
 enum {
-    MESSAGE_SIZE = 400,
     CONNECT_END_STREAM = 2,
     CONNECT_PREFIX_SIZE = 5
 };
@@ -22,10 +22,8 @@ struct rpc_code {
 
 struct reply {
     struct head head;
-    struct buffer body;
+    struct failure_wording wording;
     const struct failure_report *report;
-    const struct failure_info *info;
-    char message[MESSAGE_SIZE];
 };
 
 const struct failure_info *failure_info(enum failure failure)
@@ -50,6 +48,7 @@ enum failure failure_of_refusal(unsigned status)
 static const struct rpc_code *rpc_code_of(unsigned status)
 {
     static const struct rpc_code codes[] = {
+        { 401, "16", "unauthenticated" },  { 409, "10", "aborted" },
         { 403, "7", "permission_denied" }, { 404, "12", "unimplemented" },
         { 408, "4", "deadline_exceeded" }, { 429, "8", "resource_exhausted" },
         { 501, "12", "unimplemented" },    { 502, "14", "unavailable" },
@@ -85,10 +84,11 @@ static void make_json(struct reply *reply)
     json_t *port = report->failure == FAILURE_PORT_NOT_OPEN ? json_integer(report->port) : NULL;
 
     head_add_known(&reply->head, FIELD_CONTENT_TYPE, SLICE("application/json; charset=utf-8"));
-    append_json(&reply->body, json_pack("{s:s%, s:s, s:o*, s:i, s:s, s:s#}", "sandboxId", id.data,
-                                        id.size, "message", reply->message, "port", port, "code",
-                                        (int)reply->info->status, "reason", reply->info->reason,
-                                        "requestId", report->request_id, REQUEST_ID_SIZE));
+    append_json(&reply->wording.body, json_pack("{s:s%, s:s, s:o*, s:i, s:s, s:s#}", "sandboxId",
+                                                id.data, id.size, "message", reply->wording.message,
+                                                "port", port, "code", (int)reply->wording.status,
+                                                "reason", failure_info(report->failure)->reason,
+                                                "requestId", report->request_id, REQUEST_ID_SIZE));
 }
 
 static void make_page(struct reply *reply)
@@ -96,17 +96,23 @@ static void make_page(struct reply *reply)
     head_add_known(&reply->head, FIELD_CONTENT_TYPE, SLICE("text/html; charset=utf-8"));
     head_add(&reply->head, SLICE("Content-Security-Policy"),
              SLICE("default-src 'none'; style-src 'unsafe-inline'"));
-    failure_page_write(&reply->body, reply->report, reply->message);
+    failure_page_write(&reply->wording.body, reply->report, reply->wording.message);
 }
 
-/* Our messages have nothing that grpc-message would need to escape. */
 static void make_grpc_status(struct reply *reply, const struct head *request)
 {
+    const char *status = reply->wording.grpc_status;
+
+    /* A dialect's message may quote its platform. */
+    for (char *at = reply->wording.message; *at != '\0'; at++) {
+        if (*at < ' ' || *at > '~' || *at == '%')
+            *at = '?';
+    }
     reply->head.status = 200;
     head_add_known(&reply->head, FIELD_CONTENT_TYPE, head_value(request, FIELD_CONTENT_TYPE));
     head_add(&reply->head, SLICE("grpc-status"),
-             slice_of(rpc_code_of(reply->info->status)->number));
-    head_add(&reply->head, SLICE("grpc-message"), slice_of(reply->message));
+             slice_of(status != NULL ? status : rpc_code_of(reply->wording.status)->number));
+    head_add(&reply->head, SLICE("grpc-message"), slice_of(reply->wording.message));
 }
 
 static void make_connect_end(struct reply *reply, const struct head *request)
@@ -116,16 +122,16 @@ static void make_connect_end(struct reply *reply, const struct head *request)
 
     reply->head.status = 200;
     head_add_known(&reply->head, FIELD_CONTENT_TYPE, head_value(request, FIELD_CONTENT_TYPE));
-    append_json(&json,
-                json_pack("{s:{s:s, s:s}}", "error", "code", rpc_code_of(reply->info->status)->name,
-                          "message", reply->message));
+    append_json(&json, json_pack("{s:{s:s, s:s}}", "error", "code",
+                                 rpc_code_of(reply->wording.status)->name, "message",
+                                 reply->wording.message));
 
     uint32_t size = htonl((uint32_t)buffer_size(&json));
 
     memcpy(prefix + 1, &size, sizeof size);
-    buffer_append(&reply->body, (struct slice){ prefix, sizeof prefix });
-    buffer_append(&reply->body, buffer_view(&json));
-    reply->body.failed |= json.failed;
+    buffer_append(&reply->wording.body, (struct slice){ prefix, sizeof prefix });
+    buffer_append(&reply->wording.body, buffer_view(&json));
+    reply->wording.body.failed |= json.failed;
     buffer_clear(&json);
 }
 
@@ -149,7 +155,8 @@ static void make_preflight_answer(struct reply *reply, const struct head *reques
     head_add(&reply->head, SLICE("Access-Control-Max-Age"), SLICE("0"));
 }
 
-static void add_common_fields(struct head *head, const struct head *request)
+static void add_common_fields(struct head *head, const struct head *request,
+                              const char *retry_after)
 {
     struct slice origin = head_value(request, FIELD_ORIGIN);
 
@@ -161,52 +168,79 @@ static void add_common_fields(struct head *head, const struct head *request)
     head_add(head, SLICE("Access-Control-Expose-Headers"),
              SLICE("Proxy-Status, Retry-After, X-Request-Id, grpc-status, grpc-message"));
     if (head->status == 503 || head->status == 429)
-        head_add(head, SLICE("Retry-After"), SLICE("1"));
+        head_add(head, SLICE("Retry-After"), slice_of(retry_after));
+}
+
+static enum failure_form form_for(const struct head *request, enum failure failure)
+{
+    if (request_is_preflight(request) && failure != FAILURE_CROSS_SITE)
+        return FORM_PREFLIGHT;
+    if (request_is_grpc(request) || request_is_grpc_web(request))
+        return FORM_GRPC;
+    /* Only the status 502 itself tells E2B's SDKs that a sandbox is gone. */
+    if (request_is_connect_stream(request) && failure_info(failure)->status != 502)
+        return FORM_CONNECT;
+    return request_is_navigation(request) ? FORM_PAGE : FORM_JSON;
 }
 
 static void make_reply(struct reply *reply, const struct head *request)
 {
-    if (request_is_preflight(request) && reply->report->failure != FAILURE_CROSS_SITE)
+    switch (reply->wording.form) {
+    case FORM_PREFLIGHT:
         make_preflight_answer(reply, request);
-    else if (request_is_grpc(request) || request_is_grpc_web(request))
+        break;
+    case FORM_GRPC:
         make_grpc_status(reply, request);
-    /* Only the status 502 itself tells E2B's SDKs that a sandbox is gone. */
-    else if (request_is_connect_stream(request) && reply->info->status != 502)
+        break;
+    case FORM_CONNECT:
         make_connect_end(reply, request);
-    else if (request_is_navigation(request))
+        break;
+    case FORM_PAGE:
         make_page(reply);
-    else
+        break;
+    case FORM_JSON:
         make_json(reply);
+        break;
+    case FORM_OWN:
+        head_add_known(&reply->head, FIELD_CONTENT_TYPE, reply->wording.content_type);
+        break;
+    }
 }
 
-void failure_send(struct stream *client, const struct head *request,
-                  const struct failure_report *report)
+unsigned failure_send(struct stream *client, const struct head *request,
+                      const struct failure_report *report, const struct dialect *dialect)
 {
     const struct failure_info *info = failure_info(report->failure);
-    struct reply reply = { .head = HEAD_EMPTY, .report = report, .info = info };
+    struct reply reply = { HEAD_EMPTY,
+                           { form_for(request, report->failure), info->status, .retry_after = "1" },
+                           report };
+    struct failure_wording *wording = &reply.wording;
     char proxy_status[128];
 
-    reply.head.status = info->status;
-    snprintf(reply.message, sizeof reply.message, "%s%s%s", info->message,
+    snprintf(wording->message, sizeof wording->message, "%s%s%s", info->message,
              report->detail == NULL ? "" : ": ", report->detail == NULL ? "" : report->detail);
+    if (dialect->word_failure != NULL)
+        dialect->word_failure(wording, report, request);
+    reply.head.status = wording->status;
     snprintf(proxy_status, sizeof proxy_status, "sandgate; error=%s; details=\"%s\"",
              info->proxy_status, info->reason);
     head_add(&reply.head, SLICE("Proxy-Status"), slice_of(proxy_status));
     head_add(&reply.head, SLICE("X-Request-Id"),
              (struct slice){ report->request_id, REQUEST_ID_SIZE });
-    add_common_fields(&reply.head, request);
+    add_common_fields(&reply.head, request, wording->retry_after);
     make_reply(&reply, request);
 
-    struct slice body = buffer_view(&reply.body);
+    struct slice body = buffer_view(&wording->body);
 
-    reply.head.failed |= reply.body.failed;
+    reply.head.failed |= wording->body.failed;
     if (body.size > 0)
         reply.head.content_length = (int64_t)body.size;
     stream_send_head(client, &reply.head, body.size == 0);
     if (body.size > 0)
         stream_send_data(client, (struct piece){ body }, true);
-    buffer_clear(&reply.body);
+    buffer_clear(&wording->body);
     head_release(&reply.head);
+    return wording->status;
 }
 
 void failure_end_grpc(struct stream *client)

@@ -2,6 +2,7 @@
 #ifndef SANDGATE_PROXY_FAILURE_H
 #define SANDGATE_PROXY_FAILURE_H
 
+#include "base/buffer.h"
 #include "http/stream.h"
 
 /* ID, reason, status, RFC 9209 type, message.
@@ -16,6 +17,8 @@
       "The sandbox port is not valid; expected a number from 1 to 65535")                          \
     X(MISSING_HEADER, "missing_routing_header", 400, "http_request_error",                         \
       "E2b-Sandbox-Id and E2b-Sandbox-Port must both be given, once each")                         \
+    X(UNAUTHORIZED, "unauthorized", 401, "http_request_denied",                                    \
+      "The access token is missing or wrong")                                                      \
     X(TOKEN_MISSING, "token_missing", 403, "http_request_denied",                                  \
       "The sandbox is private, and the header e2b-traffic-access-token is missing")                \
     X(TOKEN_WRONG, "token_invalid", 403, "http_request_denied",                                    \
@@ -32,6 +35,8 @@
     X(RESERVED_PATH, "reserved_path", 404, "http_request_denied",                                  \
       "This endpoint is reserved for the control plane")                                           \
     X(REQUEST_TIMEOUT, "request_timeout", 408, "http_request_error", "The request was too slow")   \
+    X(TRANSITIONING, "sandbox_transitioning", 409, "destination_unavailable",                      \
+      "The sandbox is still transitioning. Try again in a moment.")                                \
     X(TARGET_TOO_LONG, "target_too_long", 414, "http_request_error", "The URL is too long")        \
     X(WRONG_DOMAIN, "wrong_domain", 421, "destination_not_found",                                  \
       "The host is not in a domain that this gateway serves")                                      \
@@ -61,6 +66,7 @@
     X(PAUSED, "sandbox_paused", 503, "destination_unavailable", "The sandbox is paused")           \
     X(RESUME_FAILED, "resume_failed", 503, "destination_unavailable",                              \
       "The sandbox is paused, and could not be resumed")                                           \
+    X(NOT_READY, "not_ready", 503, "proxy_internal_error", "The gateway is not ready")             \
     X(OVERLOADED, "overloaded", 503, "connection_limit_reached", "The gateway is overloaded")      \
     X(UPSTREAM_SILENT, "upstream_silent", 504, "http_response_timeout",                            \
       "The sandbox stayed silent for too long")                                                    \
@@ -83,7 +89,8 @@ struct failure_info {
 };
 
 enum {
-    REQUEST_ID_SIZE = 16
+    REQUEST_ID_SIZE = 16,
+    FAILURE_MESSAGE_SIZE = 400
 };
 
 struct failure_report {
@@ -94,13 +101,37 @@ struct failure_report {
     char request_id[REQUEST_ID_SIZE];
 };
 
+/* In the order in which they are tried on a request. */
+enum failure_form {
+    FORM_PREFLIGHT,
+    FORM_GRPC,
+    FORM_CONNECT, /* the end of a Connect stream */
+    FORM_PAGE,
+    FORM_JSON,
+    FORM_OWN, /* a dialect has written content_type and body */
+};
+
+/* How an error is put. A dialect gets ours, and changes what it will. */
+struct failure_wording {
+    enum failure_form form;
+    unsigned status;
+    char message[FAILURE_MESSAGE_SIZE];
+    const char *retry_after; /* sent with 429 and 503 */
+    const char *grpc_status; /* NULL for the one that goes with the status */
+    struct slice content_type;
+    struct buffer body;
+};
+
+struct dialect;
+
 const struct failure_info *failure_info(enum failure failure);
 /* For a status with which an HTTP server refuses a request. */
 enum failure failure_of_refusal(unsigned status);
 
-/* Sends a whole reply, in the form that this request's sender can read. */
-void failure_send(struct stream *client, const struct head *request,
-                  const struct failure_report *report);
+/* Sends a whole reply, in the form that this request's sender can read. Returns the status that it
+ * stands for. */
+unsigned failure_send(struct stream *client, const struct head *request,
+                      const struct failure_report *report, const struct dialect *dialect);
 /* Ends a gRPC reply that has begun with the status UNAVAILABLE. */
 void failure_end_grpc(struct stream *client);
 

@@ -4,6 +4,7 @@
 #include "http/syntax.h"
 #include "proxy/access.h"
 #include "proxy/cookies.h"
+#include "proxy/envd.h"
 #include "proxy/pass.h"
 
 #define CLIENT_CLAIMS                                                                              \
@@ -15,7 +16,7 @@
 /* The new head, and the text that it has beyond the request's. */
 struct draft {
     struct head head;
-    struct buffer host, origin, path, query, cookies, referrer;
+    struct buffer host, origin, path, query, cookies, referrer, dialect;
     struct slice port;
     char port_digits[DECIMAL_SIZE], client_ip[ADDRESS_TEXT_SIZE];
     bool trusted, to_node, masked;
@@ -65,7 +66,9 @@ static void write_host_for_node(struct buffer *host, const struct forwarding *fr
     struct slice domain = from->target->domain;
     char digits[DECIMAL_SIZE];
 
-    if (domain.size == 0)
+    if (from->options->dialect->node_domain != NULL)
+        domain = slice_of(from->options->dialect->node_domain);
+    else if (domain.size == 0)
         domain =
             slice_of(from->options->domain_count > 0 ? from->options->domains[0] : "localhost");
     buffer_append(host, slice_from_number(digits, from->target->port));
@@ -81,9 +84,11 @@ static void write_host(struct buffer *host, const struct forwarding *from)
     if (from->route == NULL)
         return;
     if (route_node_port(from->route) != 0) {
-        if (from->target->source != TARGET_BY_HOST || from->target->id_was_folded)
+        if (from->target->source != TARGET_BY_HOST || from->target->id_was_folded ||
+            from->options->dialect->node_domain != NULL)
             write_host_for_node(host, from);
-    } else if (route_host_mask(from->route) != NULL) {
+    } else if (route_host_mask(from->route) != NULL &&
+               !(from->options->dialect->envd_is_unmasked && from->target->port == ENVD_PORT)) {
         write_masked_host(host, slice_of(route_host_mask(from->route)), from->target->port);
     }
 }
@@ -157,11 +162,14 @@ static void add_own_fields(struct draft *draft, const struct forwarding *from)
         add_if_absent(head, FIELD_SANDBOX_ID, target_id(from->target));
         add_if_absent(head, FIELD_SANDBOX_PORT, draft->port);
     }
-    add_if_absent(head, FIELD_X_FORWARDED_FOR,
-                  address_format_ip(&from->peer->address, draft->client_ip));
-    add_if_absent(head, FIELD_X_FORWARDED_PROTO,
-                  from->peer->secure ? SLICE("https") : SLICE("http"));
-    if (buffer_size(&draft->host) > 0 || head_has(from->request, FIELD_X_FORWARDED_HOST))
+    if (!from->options->dialect->hides_client) {
+        add_if_absent(head, FIELD_X_FORWARDED_FOR,
+                      address_format_ip(&from->peer->address, draft->client_ip));
+        add_if_absent(head, FIELD_X_FORWARDED_PROTO,
+                      from->peer->secure ? SLICE("https") : SLICE("http"));
+    }
+    if (buffer_size(&draft->host) > 0 ||
+        (head_has(from->request, FIELD_X_FORWARDED_HOST) && !from->options->dialect->hides_client))
         add_if_absent(head, FIELD_X_FORWARDED_HOST, from->request->authority);
     if (from->target->prefix.size > 0)
         add_if_absent(head, FIELD_X_FORWARDED_PREFIX, from->target->prefix);
@@ -170,15 +178,11 @@ static void add_own_fields(struct draft *draft, const struct forwarding *from)
 
 void forward_send_head(struct stream *upstream, const struct forwarding *from, bool end)
 {
+    const struct dialect *dialect = from->options->dialect;
     const struct head *request = from->request;
     struct draft draft = {
-        .head = { .method = request->method,
-                  .target = request->target,
-                  .authority = request->authority,
-                  .version = request->version,
-                  .upgrade = request->upgrade,
-                  .content_length = request->content_length },
-        .trusted = is_trusted(from),
+        .head = head_without_fields(request),
+        .trusted = !dialect->hides_client && is_trusted(from),
         .to_node = from->route != NULL && route_node_port(from->route) != 0,
     };
 
@@ -194,8 +198,12 @@ void forward_send_head(struct stream *upstream, const struct forwarding *from, b
     copy_fields(&draft, from);
     cookies_strip_pass(&draft.head, &draft.cookies);
     add_own_fields(&draft, from);
-    draft.head.failed |= draft.host.failed || draft.origin.failed || draft.path.failed ||
-                         draft.query.failed || draft.referrer.failed;
+    if (dialect->edit_request != NULL)
+        dialect->edit_request(
+            &(struct routed_request){ request, from->target, from->route, from->options },
+            &draft.head, &draft.dialect);
+    draft.head.failed |= draft.dialect.failed || draft.host.failed || draft.origin.failed ||
+                         draft.path.failed || draft.query.failed || draft.referrer.failed;
     stream_send_head(upstream, &draft.head, end);
     head_release(&draft.head);
     buffer_clear(&draft.host);
@@ -204,4 +212,34 @@ void forward_send_head(struct stream *upstream, const struct forwarding *from, b
     buffer_clear(&draft.query);
     buffer_clear(&draft.cookies);
     buffer_clear(&draft.referrer);
+    buffer_clear(&draft.dialect);
+}
+
+static void send_reply(struct stream *client, const struct routed_request *routed,
+                       const struct head *reply, bool end)
+{
+    if (head_has(reply, FIELD_SET_COOKIE) && routed->target->source != TARGET_API)
+        cookies_send_reply(client, reply, routed->request->authority,
+                           routed->options->shared_cookies, end);
+    else
+        stream_send_head(client, reply, end);
+}
+
+void forward_send_reply(struct stream *client, const struct routed_request *routed,
+                        const struct head *reply, bool end)
+{
+    const struct dialect *dialect = routed->options->dialect;
+
+    if (dialect->edit_reply == NULL) {
+        send_reply(client, routed, reply, end);
+        return;
+    }
+    struct head edited = head_without_fields(reply);
+    struct buffer space = { 0 };
+    bool is_edited = dialect->edit_reply(routed, reply, &edited, &space);
+
+    edited.failed |= space.failed;
+    send_reply(client, routed, is_edited ? &edited : reply, end);
+    head_release(&edited);
+    buffer_clear(&space);
 }

@@ -1,4 +1,4 @@
-/* Writes the head that the next hop gets: the client's, changed only where it has to be. */
+/* Passes heads on, changed only where they have to be: the client's to the next hop, and back. */
 #ifndef SANDGATE_PROXY_FORWARD_H
 #define SANDGATE_PROXY_FORWARD_H
 
@@ -14,5 +14,7 @@ struct forwarding {
 };
 
 void forward_send_head(struct stream *upstream, const struct forwarding *forwarding, bool end);
+void forward_send_reply(struct stream *client, const struct routed_request *routed,
+                        const struct head *reply, bool end);
 
 #endif

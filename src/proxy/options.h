@@ -6,12 +6,7 @@
 #include <openssl/types.h>
 
 #include "base/address.h"
-
-/* How a platform spells its sandbox IDs. */
-struct target_grammar {
-    /* IDs have no hyphen, and what follows one in a host is ignored. */
-    bool id_ends_at_hyphen;
-};
+#include "proxy/dialect.h"
 
 struct api_options {
     const char *host; /* NULL when there is none; an IPv6 address has no brackets */
@@ -20,7 +15,7 @@ struct api_options {
 };
 
 struct proxy_options {
-    const struct target_grammar *grammar;
+    const struct dialect *dialect; /* never NULL */
     /* In lower case, with no dot at either end. With none, any domain will do. */
     const char *const *domains;
     size_t domain_count;

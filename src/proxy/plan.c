@@ -15,7 +15,8 @@ enum failure plan_route(const struct head *request, const struct proxy_options *
                         const struct target *target, const struct route *route,
                         struct dial_target *dial, const char **detail)
 {
-    enum failure failure = access_check_route(request, options, target, route, detail);
+    const struct routed_request routed = { request, target, route, options };
+    enum failure failure = access_check_route(&routed, detail);
     bool to_node = route_node_port(route) != 0, port_is_named = to_node || route_maps_ports(route);
 
     if (failure != FAILURE_NONE)
@@ -33,6 +34,8 @@ enum failure plan_route(const struct head *request, const struct proxy_options *
     if (route_uses_tls(route) && (to_node || !head_is_connect(request)))
         dial->tls = (struct tls_peer){ options->upstream_tls, route_tls_server_name(route),
                                        route_tls_skips_verify(route) };
+    if (options->dialect->adjust_dial != NULL)
+        options->dialect->adjust_dial(&routed, dial);
     return dial->port == 0 ? FAILURE_PORT_NOT_OPEN : FAILURE_NONE;
 }
 

@@ -2,7 +2,6 @@
  * nothing more than each source being told the other stream's room. */
 #include "http/options.h"
 #include "http/websocket.h"
-#include "proxy/cookies.h"
 #include "proxy/exchange.h"
 #include "proxy/forward.h"
 #include "proxy/request_kind.h"
@@ -210,11 +209,11 @@ static void on_reply_head(void *owner, const struct head *reply, bool end)
         exchange_fail(exchange, FAILURE_BAD_REPLY, fault);
         return;
     }
-    if (head_has(reply, FIELD_SET_COOKIE) && exchange->sandbox != NULL)
-        cookies_send_reply(exchange->client, reply, exchange->dispatch->request->authority,
-                           exchange->proxy->options->shared_cookies, end);
-    else
-        stream_send_head(exchange->client, reply, end);
+    forward_send_reply(exchange->client,
+                       &(struct routed_request){ exchange->dispatch->request,
+                                                 &exchange->dispatch->target, NULL,
+                                                 exchange->proxy->options },
+                       reply, end);
     note_activity(exchange, TO_CLIENT, 0);
     if (reply->status < 200 && reply->status != 101) {
         restart_timer(exchange);

@@ -45,7 +45,7 @@ static struct sandbox *sandbox_new(struct route_entry *entry, struct slice id)
         return NULL;
     *sandbox = (struct sandbox){ .pin.events = &events, .tenant.on_unused = on_unused };
     sandbox->usage = usage_hold(id);
-    if (sandbox->usage != NULL && route_pin(entry, &sandbox->pin))
+    if (sandbox->usage != NULL && (entry == NULL || route_pin(entry, &sandbox->pin)))
         return sandbox;
     on_unused(&sandbox->tenant);
     return NULL;
@@ -54,7 +54,7 @@ static struct sandbox *sandbox_new(struct route_entry *entry, struct slice id)
 struct sandbox *sandbox_enter(struct route_entry *entry, struct slice id,
                               struct link *exchange_link, uint32_t *in_flight)
 {
-    struct route_pin *pin = route_entry_pin(entry);
+    struct route_pin *pin = entry == NULL ? NULL : route_entry_pin(entry);
     struct sandbox *sandbox =
         pin != NULL ? CONTAINER_OF(pin, struct sandbox, pin) : sandbox_new(entry, id);
 

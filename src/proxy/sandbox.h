@@ -19,7 +19,8 @@ struct sandbox {
 };
 
 /* Adds an exchange to the run that the entry describes, and says how many the process now has in
- * flight for that sandbox. NULL when memory has run out. */
+ * flight for that sandbox. Without an entry the exchange has a run of its own, which nothing
+ * ends. NULL when memory has run out. */
 struct sandbox *sandbox_enter(struct route_entry *entry, struct slice id,
                               struct link *exchange_link, uint32_t *in_flight);
 void sandbox_leave(struct sandbox *sandbox, struct link *exchange_link);

@@ -41,7 +41,8 @@ void check_access(const struct head *request, const struct target *target,
     struct route *route =
         route_make(&(struct route_draft){ SLICE_INIT("a.test"), .token_digest = digest }, &error);
 
-    INVARIANT((access_check_route(request, &signing, target, route, &detail) == FAILURE_NONE) ==
+    INVARIANT((access_check_route(&(struct routed_request){ request, target, route, &signing },
+                                  &detail) == FAILURE_NONE) ==
               slice_equals(head_value(request, FIELD_TRAFFIC_TOKEN), SLICE(TOKEN)));
     INVARIANT(access_link_to_trade(request, &signing, target, route) == 0);
     route_release(route);

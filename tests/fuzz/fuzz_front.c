@@ -82,7 +82,7 @@ static void check_target(const struct head *request, const struct proxy_options 
 
 static void check_targets(struct slice input)
 {
-    static const struct target_grammar grammars[] = { { false }, { .id_ends_at_hyphen = true } };
+    static const struct dialect dialects[] = { { 0 }, { .id_ends_at_hyphen = true } };
     static const char *const domains[] = { "sbx.test" };
     struct head request = HEAD_EMPTY;
 
@@ -95,7 +95,7 @@ static void check_targets(struct slice input)
         head_add(&request, name, slice_trim(value));
     }
     for (unsigned choice = 0; choice < 8; choice++) {
-        check_target(&request, &(struct proxy_options){ &grammars[choice & 1], domains,
+        check_target(&request, &(struct proxy_options){ &dialects[choice & 1], domains,
                                                         .domain_count = choice >> 1 & 1,
                                                         .path_routing = choice >= 4,
                                                         .api.host = choice >= 4 ? "api" : NULL });

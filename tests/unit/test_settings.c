@@ -31,8 +31,7 @@ static bool accepts(const char *name, const char *value)
 
 static void the_table_is_consistent(void **state)
 {
-    for (size_t i = 0; i < setting_count; i++) {
-        const struct setting *setting = &setting_table[i];
+    SETTING_EACH (setting) {
         const struct value_type *type = setting->type;
 
         assert_ptr_equal(setting_named(slice_of(setting->name)), setting);
@@ -41,8 +40,8 @@ static void the_table_is_consistent(void **state)
                          type == &value_count || type == &value_size || type == &value_duration);
         assert_true(setting->least == NULL || (accepts(setting->name, setting->least) &&
                                                accepts(setting->name, setting->most)));
-        for (size_t j = 0; j < i; j++)
-            assert_int_not_equal(setting_table[j].offset, setting->offset);
+        SETTING_EACH (other)
+            assert_true(other == setting || other->offset != setting->offset);
     }
 }
 
@@ -160,15 +159,15 @@ static void a_reload_cannot_leave_a_tls_port_without_a_certificate(void **state)
 
 static void a_slip_of_one_letter_finds_the_name(void **state)
 {
-    for (size_t i = 0; i < setting_count; i++) {
+    SETTING_EACH (setting) {
         char name[64];
-        int size = snprintf(name, sizeof name, "%s", setting_table[i].name);
+        int size = snprintf(name, sizeof name, "%s", setting->name);
 
         for (int at = 0; at < size; at++) {
             name[at] = '?';
             assert_null(setting_named(slice_of(name)));
-            assert_ptr_equal(setting_nearest(slice_of(name)), &setting_table[i]);
-            name[at] = setting_table[i].name[at];
+            assert_ptr_equal(setting_nearest(slice_of(name)), setting);
+            name[at] = setting->name[at];
         }
     }
 }

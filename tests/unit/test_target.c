@@ -8,7 +8,7 @@
 #define A_16 "aaaaaaaaaaaaaaaa"
 #define LONGEST_ID A_16 A_16 A_16 A_16 A_16 A_16 A_16 A_16
 
-static const struct target_grammar native, e2b = { .id_ends_at_hyphen = true };
+static const struct dialect native, e2b = { .id_ends_at_hyphen = true };
 static const char *const domains[] = { "sbx.test", "other.test" };
 
 struct row {

@@ -35,7 +35,7 @@ __attribute__((used)) int watched_setsockopt(int fd, int level, int name, const 
     return real_setsockopt(fd, level, name, value, size);
 }
 
-int peer_open(enum side side, enum dialect dialect)
+int peer_open(enum side side, enum protocol protocol)
 {
     int ends[2];
 
@@ -47,15 +47,15 @@ int peer_open(enum side side, enum dialect dialect)
     struct peer *peer = &peers[peer_count++];
 
     *peer = (struct peer){
-        .ops = dialect == H2 ? &h2_peer_ops : &h1_peer_ops,
+        .ops = protocol == H2 ? &h2_peer_ops : &h1_peer_ops,
         .side = side,
-        .dialect = side == SANDBOX && peer_defaults.sandboxes_are_raw ? RAW : dialect,
+        .protocol = side == SANDBOX && peer_defaults.sandboxes_are_raw ? RAW : protocol,
         .fd = ends[0],
         .gateways_fd = ends[1],
         .input = evbuffer_new(),
         .output = evbuffer_new(),
     };
-    if (peer->dialect == H2)
+    if (peer->protocol == H2)
         h2_peer_greet(peer);
     return ends[1];
 }
@@ -107,7 +107,7 @@ static bool receive(struct peer *peer)
     if (size < 0 && errno == EAGAIN)
         return false;
     peer->input_ended = size <= 0;
-    if (peer->dialect == RAW)
+    if (peer->protocol == RAW)
         return true;
     if (peer->input_ended) {
         peer->ops->read_end(peer);

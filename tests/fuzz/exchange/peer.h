@@ -11,7 +11,7 @@ enum {
     ARRIVALS = 2 * CALLS
 };
 
-enum dialect {
+enum protocol {
     H1,
     H1_0,
     H2,
@@ -35,7 +35,7 @@ struct outline {
 struct peer {
     const struct peer_ops *ops;
     enum side side;
-    enum dialect dialect;
+    enum protocol protocol;
     int fd, gateways_fd;
     struct evbuffer *input, *output;
     size_t drip_size, drips; /* its next writes are this small, unless that is 0 */
@@ -79,7 +79,7 @@ extern struct peer_defaults {
 } peer_defaults;
 
 /* Returns the gateway's end, or -1 when there are too many. */
-int peer_open(enum side side, enum dialect dialect);
+int peer_open(enum side side, enum protocol protocol);
 /* NULL when there is none. */
 struct peer *peer_newest(enum side side);
 /* Writes and reads what it can for every peer. Has anything moved? */

@@ -119,7 +119,7 @@ static void read_reply_head(struct peer *peer, struct slice rest)
 
     struct framing framing = read_fields(peer->arrivals, rest);
 
-    INVARIANT(peer->dialect == H1 || (status >= 200 && framing.codings == 0) ||
+    INVARIANT(peer->protocol == H1 || (status >= 200 && framing.codings == 0) ||
               peer->arrivals[0].is_gateways);
     arrival_head(peer->arrivals, peer);
     if (status < 200 && status != 101)
@@ -251,7 +251,7 @@ static bool write_request_line(struct call *call, struct peer *peer, const struc
     peer->h1.asked[peer->h1.asked_count++] = call;
     evbuffer_add_printf(peer->output, "%.*s %.*s HTTP/1.%d\r\nHost: %.*s\r\n",
                         SLICE_ARGS(outline->method), SLICE_ARGS(outline->path),
-                        peer->dialect != H1_0, SLICE_ARGS(outline->host));
+                        peer->protocol != H1_0, SLICE_ARGS(outline->host));
     return true;
 }
 

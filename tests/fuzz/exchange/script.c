@@ -65,8 +65,8 @@ static void obscure(struct peer *peer)
 {
     calls_are_obscured = true;
     /* Without knowing its requests, an HTTP/1 client cannot tell where replies end. */
-    if (peer->side == CLIENT && peer->dialect != H2)
-        peer->dialect = RAW;
+    if (peer->side == CLIENT && peer->protocol != H2)
+        peer->protocol = RAW;
 }
 
 /* Could this text change how a message is framed, or whose it seems to be? */
@@ -100,7 +100,7 @@ static void read_request_line(struct step *step, struct slice line, struct outli
     step->call->is_post = is(outline->method, "POST");
     /* The gateway ignores an upgrade in HTTP/1.0, and a plain tunnel has no head to name its call.
      */
-    if ((step->call->is_upgrade && step->peer->dialect == H1_0) || is(outline->method, "CONNECT"))
+    if ((step->call->is_upgrade && step->peer->protocol == H1_0) || is(outline->method, "CONNECT"))
         obscure(step->peer);
 }
 
@@ -172,7 +172,7 @@ static void send_data(struct step *step)
 static void reset(struct step *step, uint32_t error_code)
 {
     step->message->abandoned = true;
-    if (step->peer->dialect != H2) {
+    if (step->peer->protocol != H2) {
         peer_close(step->peer);
     } else if (step->message->sender != NULL) {
         step->peer->has_refused |= error_code == NGHTTP2_REFUSED_STREAM;
@@ -218,7 +218,7 @@ static void play_message(struct step *step, struct slice verb)
         step->peer->ops->send_end(step->call, step->peer, is(verb, "trailers"));
     } else if (is(verb, "reset")) {
         reset(step, (uint32_t)take_number(&step->rest, UINT32_MAX));
-    } else if (is(verb, "goaway") && step->peer->dialect == H2) {
+    } else if (is(verb, "goaway") && step->peer->protocol == H2) {
         step->peer->has_refused = true;
         h2_peer_send_number(step->peer, NGHTTP2_GOAWAY, 0,
                             (uint32_t)take_number(&step->rest, INT32_MAX));
@@ -308,12 +308,12 @@ static void play_world(struct slice verb, uint64_t number)
 
 static void connect_client(struct slice kind)
 {
-    enum dialect dialect = is(kind, "h1")     ? H1
-                           : is(kind, "h1.0") ? H1_0
-                           : is(kind, "h2")   ? H2
-                                              : RAW;
+    enum protocol protocol = is(kind, "h1")     ? H1
+                             : is(kind, "h1.0") ? H1_0
+                             : is(kind, "h2")   ? H2
+                                                : RAW;
 
-    stage_connect(dialect, is(kind, "proxy"));
+    stage_connect(protocol, is(kind, "proxy"));
 }
 
 static void play_line(struct slice line)

@@ -44,7 +44,7 @@ static size_t count_descriptors(void)
 /* The limits are small, so that a short script can reach them. */
 static void set_options(void)
 {
-    static const struct target_grammar grammar;
+    static const struct dialect dialect;
     static const char *const domains[] = { "sbx.test" };
     static struct sink log, access_log = { .holds_json = true };
 
@@ -57,7 +57,7 @@ static void set_options(void)
                                           .h2_connection_memory = 8 << 20,
                                           .h2_reset_burst = 100,
                                           .h2_reset_rate = 10 };
-    stage_options = (struct proxy_options){ .grammar = &grammar,
+    stage_options = (struct proxy_options){ .dialect = &dialect,
                                             .domains = domains,
                                             .domain_count = COUNT_OF(domains),
                                             .path_routing = true,
@@ -91,10 +91,10 @@ void stage_open(void)
     INVARIANT(proxy != NULL && server != NULL);
 }
 
-void stage_connect(enum dialect dialect, bool expects_proxy)
+void stage_connect(enum protocol protocol, bool expects_proxy)
 {
     struct address client = address_from_ipv4((uint8_t[]){ 192, 0, 2, 1 }, 1234);
-    int fd = conn_make_room(true) ? peer_open(CLIENT, dialect) : -1;
+    int fd = conn_make_room(true) ? peer_open(CLIENT, protocol) : -1;
 
     memory.in_gateway = true;
     struct conn *conn = fd < 0 ? NULL : conn_open(fd);

@@ -8,7 +8,7 @@
 extern struct proxy_options stage_options;
 
 void stage_open(void);
-void stage_connect(enum dialect dialect, bool expects_proxy);
+void stage_connect(enum protocol protocol, bool expects_proxy);
 /* Turns the loop until no more bytes move. */
 void stage_settle(void);
 void stage_drain(void);

@@ -22,7 +22,7 @@ struct dial {
     struct timer timer;
     dial_done_fn *done;
     void *owner;
-    enum dialect dialect;
+    enum protocol protocol;
 };
 
 struct route_entry {
@@ -73,7 +73,7 @@ static void finish_dial(struct dial *dial)
 
     dial_cancel(dial);
     memory.in_gateway = false;
-    int fd = surroundings.dials_fail ? -1 : peer_open(SANDBOX, finished.dialect);
+    int fd = surroundings.dials_fail ? -1 : peer_open(SANDBOX, finished.protocol);
 
     memory.in_gateway = true;
     result.conn = fd < 0 ? NULL : conn_open(fd);
@@ -100,9 +100,9 @@ struct dial *dial_start(const struct dial_target *target, dial_done_fn *done, vo
                            .timer.fire = on_dial_timer,
                            .done = done,
                            .owner = owner,
-                           .dialect = target->port == tcp_port             ? RAW
-                                      : target->tls.protocol == ALPN_HTTP2 ? H2
-                                                                           : H1 };
+                           .protocol = target->port == tcp_port             ? RAW
+                                       : target->tls.protocol == ALPN_HTTP2 ? H2
+                                                                            : H1 };
     if (surroundings.dial_delay_ms > 0)
         timer_start(&dial->timer, surroundings.dial_delay_ms);
     else

@@ -1,0 +1,3 @@
+#include "app/platform.h"
+
+const struct platform cube_platform = { .name = "cube" };

@@ -1,0 +1,3 @@
+#include "app/platform.h"
+
+const struct platform dev_platform = { .name = "dev", .owns_table = true };

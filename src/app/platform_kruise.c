@@ -1,0 +1,3 @@
+#include "app/platform.h"
+
+const struct platform kruise_platform = { .name = "kruise" };
