@@ -12,7 +12,7 @@ enum {
 };
 
 /* All but the first are settings. */
-static const struct cli_option common_options[] = {
+const struct cli_option cli_common_options[] = {
     { "json", CLI_SWITCH, NULL, "Print JSON, for a program." },
     { "admin", CLI_TEXT, "HOST:PORT", "The gateway's admin port (default: 127.0.0.1:9901)." },
     { "admin-url", CLI_TEXT, "URL", "The same by name, or with TLS." },
@@ -119,7 +119,7 @@ static bool take_flag(struct cli *cli, const struct cli_command *command, char *
         name = SLICE("config");
     const struct cli_option *own = nearest_in(command->options, name, NULL);
     const struct cli_option *option =
-        command->skips_admin ? own : nearest_in(common_options, name, own);
+        command->skips_admin ? own : nearest_in(cli_common_options, name, own);
     bool takes_following = option->kind != CLI_SWITCH && equals == NULL;
 
     if (spelling_distance(name, slice_of(option->name)) != 0)
@@ -134,7 +134,7 @@ static bool take_flag(struct cli *cli, const struct cli_command *command, char *
         return add_option(cli, option, equals == NULL ? following : equals + 1) ||
                error_set(&cli->error, "--%s %s: %s", option->name, option->placeholder,
                          cli->error.text);
-    if (option == common_options) {
+    if (option == cli_common_options) {
         cli->wants_json = true;
         return true;
     }
@@ -192,5 +192,5 @@ void cli_print_help(const struct cli_command *command)
     if (command->options != NULL)
         print_options(command->options);
     if (!command->skips_admin)
-        print_options(common_options);
+        print_options(cli_common_options);
 }

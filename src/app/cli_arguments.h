@@ -4,6 +4,9 @@
 
 #include "app/cli.h"
 
+/* Those of every command that calls the API. */
+extern const struct cli_option cli_common_options[];
+
 /* Fills the cli. Flags that are settings go to `settings`, which has room for all the arguments. */
 bool cli_read_arguments(struct cli *cli, const struct cli_command *command, char *const *arguments,
                         char **settings);
