@@ -20,7 +20,11 @@ bool front_open(struct front *front, const struct http_service *service, void *o
 static void on_accept(void *owner, struct conn *conn, const struct address *peer)
 {
     const struct door *door = owner;
-    struct http_entrance entrance = { .tls = door->port->role == PORT_TLS ? door->front->tls : NULL,
+    bool needs_tls = door->port->role == PORT_TLS;
+    struct http_entrance entrance = { .tls = needs_tls || door->front->tls_on_every_port
+                                                 ? door->front->tls
+                                                 : NULL,
+                                      .tls_is_optional = !needs_tls,
                                       .expects_proxy = door->port->expects_proxy };
 
     http_server_accept(door->front->server, conn, peer, &entrance);

@@ -9,7 +9,8 @@
 /* Zero it. */
 struct front {
     struct http_server *server;
-    SSL_CTX *tls; /* borrowed; replace it at any time between events */
+    SSL_CTX *tls;           /* borrowed; replace it at any time between events */
+    bool tls_on_every_port; /* cleartext ports take it as well */
     struct link doors;
 };
 

@@ -162,6 +162,9 @@ static bool check_companions(const struct settings *settings, struct error *erro
     SETTING_EACH (setting) {
         const char *place = place_of(settings, setting->name);
 
+        /* `dev` makes a certificate of its own. */
+        if (settings->dev && setting->offset == offsetof(struct settings, listen_tls))
+            continue;
         if (place != NULL && setting->needs != NULL && place_of(settings, setting->needs) == NULL)
             return error_set(error, "%s: %s needs %s as well", place, setting->name,
                              setting->needs);

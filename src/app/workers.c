@@ -78,6 +78,7 @@ static void configure(struct worker_parts *parts, void *argument)
     route_cache_configure(parts->routes, &settings->routes);
     proxy_configure(parts->proxy, &workers->snapshot->proxy);
     parts->front.tls = workers->snapshot->server_tls;
+    parts->front.tls_on_every_port = settings->dev;
 }
 
 static bool open_parts(struct worker_parts *parts, struct workers *workers)

@@ -19,7 +19,7 @@ struct newcomer {
     struct timer deadline;
     SSL *ssl; /* until the PROXY header is out of the way */
     struct buffer seen;
-    bool expects_proxy;
+    bool expects_proxy, may_begin_tls;
 };
 
 void server_conn_join(struct server_conn *member, const struct server_conn_ops *ops,
@@ -64,8 +64,10 @@ static bool start_tls(struct newcomer *newcomer)
 {
     SSL *ssl = newcomer->ssl;
 
+    if (!newcomer->member.peer.secure)
+        return true;
     newcomer->ssl = NULL;
-    return !newcomer->member.peer.secure || conn_start_tls(newcomer->conn, ssl);
+    return conn_start_tls(newcomer->conn, ssl);
 }
 
 /* Takes exactly the header off the socket, since TLS may follow it. */
@@ -141,11 +143,26 @@ static bool read_first_bytes(struct newcomer *newcomer)
     return true;
 }
 
+/* No HTTP request begins with the byte that begins a TLS handshake. */
+static bool look_for_tls(struct newcomer *newcomer)
+{
+    struct slice first;
+    enum read_result result = conn_peek(newcomer->conn, 1, &first);
+
+    if (result != READ_DATA)
+        return result == READ_WAIT;
+    newcomer->may_begin_tls = false;
+    newcomer->member.peer.secure = first.data[0] == SSL3_RT_HANDSHAKE;
+    return start_tls(newcomer) && read_first_bytes(newcomer);
+}
+
 static void on_readable(void *owner)
 {
     struct newcomer *newcomer = owner;
 
-    if (!(newcomer->expects_proxy ? read_proxy_header(newcomer) : read_first_bytes(newcomer)))
+    if (!(newcomer->expects_proxy   ? read_proxy_header(newcomer)
+          : newcomer->may_begin_tls ? look_for_tls(newcomer)
+                                    : read_first_bytes(newcomer)))
         turn_away(&newcomer->member);
 }
 
@@ -168,12 +185,15 @@ void http_server_accept(struct http_server *server, struct conn *conn, const str
         conn_close(conn, CONN_DROP);
         return;
     }
-    *newcomer = (struct newcomer){ .conn = conn,
-                                   .deadline.fire = on_deadline,
-                                   .ssl = entrance->tls == NULL ? NULL : tls_accept(entrance->tls),
-                                   .expects_proxy = entrance->expects_proxy };
-    server_conn_join(&newcomer->member, &ops, server,
-                     &(struct http_peer){ *peer, entrance->tls != NULL });
+    *newcomer =
+        (struct newcomer){ .conn = conn,
+                           .deadline.fire = on_deadline,
+                           .ssl = entrance->tls == NULL ? NULL : tls_accept(entrance->tls),
+                           .expects_proxy = entrance->expects_proxy,
+                           .may_begin_tls = entrance->tls != NULL && entrance->tls_is_optional };
+    server_conn_join(
+        &newcomer->member, &ops, server,
+        &(struct http_peer){ *peer, entrance->tls != NULL && !entrance->tls_is_optional });
     timer_start(&newcomer->deadline, http_options.head_timeout_ms);
     conn_set_handler(conn, &handler, newcomer);
     conn_set_idle(conn, true);

@@ -27,8 +27,9 @@ struct http_service {
 };
 
 struct http_entrance {
-    SSL_CTX *tls;       /* NULL for cleartext; needed only during the call */
-    bool expects_proxy; /* a PROXY protocol header comes first */
+    SSL_CTX *tls;         /* NULL for cleartext; needed only during the call */
+    bool tls_is_optional; /* the client's first byte decides */
+    bool expects_proxy;   /* a PROXY protocol header comes first */
 };
 
 /* NULL when memory has run out. */
