@@ -13,8 +13,7 @@ static const struct cli_command *const tables[] = { route_commands, fleet_comman
                                                     explain_commands, sign_commands,
                                                     tunnel_commands };
 
-/* Counting through all the tables. NULL after the last. */
-static const struct cli_command *command_at(size_t index)
+const struct cli_command *cli_command_at(size_t index)
 {
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
         for (const struct cli_command *command = tables[i]; command->name != NULL; command++) {
@@ -35,7 +34,7 @@ struct slice cli_nearest_word(struct slice word)
     struct slice nearest = first_word(tables[0]);
     const struct cli_command *command;
 
-    for (size_t i = 0; (command = command_at(i)) != NULL; i++) {
+    for (size_t i = 0; (command = cli_command_at(i)) != NULL; i++) {
         if (spelling_distance(word, first_word(command)) < spelling_distance(word, nearest))
             nearest = first_word(command);
     }
@@ -46,7 +45,7 @@ void cli_print_commands(FILE *to, struct slice word)
 {
     const struct cli_command *command;
 
-    for (size_t i = 0; (command = command_at(i)) != NULL; i++) {
+    for (size_t i = 0; (command = cli_command_at(i)) != NULL; i++) {
         if (word.size == 0 || slice_equals(word, first_word(command)))
             fprintf(to, "  %-14s%s\n", command->name, command->summary);
     }
@@ -57,7 +56,7 @@ static const struct cli_command *find_command(char *const **arguments)
 {
     const struct cli_command *command;
 
-    for (size_t i = 0; (command = command_at(i)) != NULL; i++) {
+    for (size_t i = 0; (command = cli_command_at(i)) != NULL; i++) {
         struct slice second = slice_of(command->name), first = slice_split(&second, ' ');
 
         if (slice_equals(first, slice_of((*arguments)[0])) &&

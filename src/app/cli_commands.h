@@ -4,12 +4,14 @@
 
 #include <stdio.h>
 
-#include "app/settings.h"
+#include "app/cli.h"
 
 enum {
     EXIT_USAGE = 2
 };
 
+/* Counting through all the tables. NULL after the last. */
+const struct cli_command *cli_command_at(size_t index);
 /* The first word of the command that is most like this one. */
 struct slice cli_nearest_word(struct slice word);
 /* A line for each command that begins with the word, or for all if it is empty. */

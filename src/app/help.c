@@ -1,9 +1,11 @@
 #include "app/help.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
-#include "app/setting_table.h"
-#include "base/buffer.h"
+#include "app/cli_commands.h"
+#include "app/completion.h"
+#include "app/manual.h"
 
 enum {
     INDENT = 6,
@@ -33,8 +35,7 @@ static const char introduction[] =
     "- `sandgate check` validates the settings, and shows where each came from.\n"
     "- A [reload](operations.md#reloading) applies all but those that need a restart.\n";
 
-/* The help, then what the table knows. Backticks are for the page. */
-static void describe(const struct setting *setting, struct buffer *text)
+void help_describe(const struct setting *setting, struct buffer *text)
 {
     buffer_printf(text, "%s", setting->help);
     if (setting->least != NULL)
@@ -78,7 +79,7 @@ void help_print_settings(void)
                setting->type->placeholder);
         if (setting->fallback != NULL)
             printf("  (default: %s)", setting->fallback);
-        describe(setting, &text);
+        help_describe(setting, &text);
         print_wrapped(buffer_view(&text));
         buffer_clear(&text);
     }
@@ -95,8 +96,25 @@ void help_print_reference(void)
         printf("| `%s` %s | ", setting->name, setting->type->placeholder);
         if (setting->fallback != NULL)
             printf("`%s` ", setting->fallback);
-        describe(setting, &text);
+        help_describe(setting, &text);
         printf("| %.*s |\n", SLICE_ARGS(buffer_view(&text)));
         buffer_clear(&text);
     }
+}
+
+int help_print_as(char *const *arguments, const struct gateway_command *commands)
+{
+    const char *format = arguments[0] + strlen(HELP_FORMAT_FLAG);
+
+    if (strcmp(format, "complete") == 0)
+        return completion_print(arguments + 1, commands) ? EXIT_SUCCESS : EXIT_FAILURE;
+    if (strcmp(format, "markdown") == 0) {
+        help_print_reference();
+    } else if (strcmp(format, "man") == 0) {
+        manual_print(commands);
+    } else {
+        fputs("sandgate: " HELP_FORMAT_FLAG " takes man or markdown\n", stderr);
+        return EXIT_USAGE;
+    }
+    return fflush(stdout) == 0 && !ferror(stdout) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
