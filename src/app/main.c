@@ -6,19 +6,14 @@
 #include "app/commands.h"
 #include "app/help.h"
 #include "app/spelling.h"
-#include "base/invariant.h"
 #include "config.h"
 #include "net/loop.h"
 
-static const struct command {
-    const char *name;
-    command_fn *run;
-    const char *summary;
-    bool dev;
-} commands[] = {
+static const struct gateway_command commands[] = {
     { "serve", command_serve, "Run the gateway." },
     { "dev", command_serve, "Run it for this machine only, with no Redis and no settings.", true },
     { "check", command_check, "Check the settings for `serve`, their files, and Redis." },
+    { 0 },
 };
 
 static void print_usage(FILE *to)
@@ -27,7 +22,7 @@ static void print_usage(FILE *to)
           "Usage: sandgate COMMAND [-c FILE] [--SETTING VALUE]...\n"
           "       sandgate --help | --version\n\n",
           to);
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
+    for (size_t i = 0; commands[i].name != NULL; i++)
         fprintf(to, "  %-14s%s\n", commands[i].name, commands[i].summary);
     fputs("\nThese call a running gateway, and each has a --help of its own:\n\n", to);
     cli_print_commands(to, SLICE(""));
@@ -40,11 +35,11 @@ static bool has_word(char *const *words, const char *word)
     return *words != NULL;
 }
 
-static const struct command *nearest_command(struct slice name)
+static const struct gateway_command *nearest_command(struct slice name)
 {
-    const struct command *nearest = commands;
+    const struct gateway_command *nearest = commands;
 
-    for (size_t i = 1; i < COUNT_OF(commands); i++) {
+    for (size_t i = 1; commands[i].name != NULL; i++) {
         if (spelling_distance(name, slice_of(commands[i].name)) <
             spelling_distance(name, slice_of(nearest->name)))
             nearest = &commands[i];
@@ -52,7 +47,7 @@ static const struct command *nearest_command(struct slice name)
     return nearest;
 }
 
-static int run(const struct command *command, const struct invocation *invocation)
+static int run(const struct gateway_command *command, const struct invocation *invocation)
 {
     struct error error = { "out of memory or descriptors" };
     struct settings *settings = settings_load(invocation, &error);
@@ -85,13 +80,13 @@ int main(int count, char **arguments, char **environment)
         return cli_main(arguments, environment, wants_help);
     if (strcmp(first, "--version") == 0) {
         puts(PACKAGE_STRING);
-    } else if (strcmp(first, "--help=markdown") == 0) {
-        help_print_reference();
+    } else if (slice_starts_with(word, SLICE(HELP_FORMAT_FLAG))) {
+        return help_print_as(arguments + 1, commands);
     } else if (strcmp(first, "help") == 0 || wants_help) {
         print_usage(stdout);
         help_print_settings();
     } else {
-        const struct command *command = nearest_command(word);
+        const struct gateway_command *command = nearest_command(word);
         struct slice meant = slice_of(command->name);
 
         if (spelling_distance(word, cli_word) < spelling_distance(word, meant))
