@@ -28,7 +28,7 @@ bool sandbox_id_fold(struct slice id, char *folded)
 bool route_table_read(const struct route_table *table, struct slice key, store_done_fn *done,
                       void *owner)
 {
-    return (table->format->is_hash ? store_get_hash : store_get)(table->store, key, done, owner);
+    return route_format_read(table->format, table->store, key, done, owner);
 }
 
 enum record_result route_table_decode(const struct route_table *table,

@@ -108,16 +108,16 @@ static void on_read(void *owner, const struct store_reply *reply)
     answer_when_read(survey);
 }
 
-static void start_read(struct reading *reading, const char *key_prefix, bool is_hash, take_fn *take)
+static void start_read(struct reading *reading, const struct route_format *format, take_fn *take)
 {
     struct survey *survey = reading->survey;
     struct buffer key = { 0 };
 
-    buffer_append(&key, slice_of(key_prefix));
+    buffer_append(&key, slice_of(format->key_prefix));
     buffer_append(&key, reading->id);
     reading->take = take;
-    if (!key.failed && (is_hash ? store_get_hash : store_get)(table_of(survey)->store,
-                                                              buffer_view(&key), on_read, reading))
+    if (!key.failed &&
+        route_format_read(format, table_of(survey)->store, buffer_view(&key), on_read, reading))
         survey->reads_left++;
     else
         survey->lacks_memory = true;
@@ -126,14 +126,12 @@ static void start_read(struct reading *reading, const char *key_prefix, bool is_
 
 void survey_read_route(struct reading *reading, take_fn *take)
 {
-    const struct route_format *format = table_of(reading->survey)->format;
-
-    start_read(reading, format->key_prefix, format->is_hash, take);
+    start_read(reading, table_of(reading->survey)->format, take);
 }
 
 void survey_read_string(struct reading *reading, const char *key_prefix, take_fn *take)
 {
-    start_read(reading, key_prefix, false, take);
+    start_read(reading, &(struct route_format){ .key_prefix = key_prefix }, take);
 }
 
 static void visit_sandbox(struct survey *survey, struct slice id)

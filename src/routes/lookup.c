@@ -89,6 +89,15 @@ struct news {
     char ids[]; /* each after a byte that gives its size */
 };
 
+/* Lent by a thread that waits for it. */
+struct reminder {
+    struct letter letter;
+    struct lookup_thread *thread;
+    struct slice key;
+    sem_t passed_on;
+    size_t caches;
+};
+
 static struct question *question_at(struct link *link)
 {
     return CONTAINER_OF(link, struct question, letter.link);
@@ -203,9 +212,14 @@ static void on_status(void *owner, const struct store_status *status)
 /* Empty for a key that cannot be a route's. */
 static struct slice id_in(const struct lookup_thread *thread, struct slice key)
 {
-    if (!slice_starts_with(key, thread->prefix) || key.size > thread->prefix.size + SANDBOX_ID_MAX)
+    const char *const *others = thread->format->other_prefixes;
+    struct slice prefix = thread->prefix;
+
+    while (!slice_starts_with(key, prefix) && others != NULL && *others != NULL)
+        prefix = slice_of(*others++);
+    if (!slice_starts_with(key, prefix) || key.size > prefix.size + SANDBOX_ID_MAX)
         return (struct slice){ 0 };
-    return slice_skip(key, thread->prefix.size);
+    return slice_skip(key, prefix.size);
 }
 
 static void send_changes(struct feed *feed, const struct slice *keys, size_t count, size_t size)
@@ -333,8 +347,7 @@ static void send_reads(struct task *task)
         read->answer = (struct answer){ .read_at = clock_now(),
                                         .epoch = status.epoch,
                                         .generation = status.generation };
-        if (!(thread->format->is_hash ? store_get_hash : store_get)(thread->store, key, on_read,
-                                                                    read))
+        if (!route_format_read(thread->format, thread->store, key, on_read, read))
             finish(read, LOOKUP_OVERLOADED);
     }
 }
@@ -455,6 +468,28 @@ void feed_close(struct feed *feed)
     free(feed);
 }
 
+static void deliver_reminder(struct letter *letter)
+{
+    struct reminder *reminder = CONTAINER_OF(letter, struct reminder, letter);
+
+    on_changed(reminder->thread, &reminder->key, 1);
+    post_letters(&reminder->thread->post);
+    LIST_EACH (link, &reminder->thread->feeds)
+        reminder->caches++;
+    sem_post(&reminder->passed_on);
+}
+
+size_t lookup_thread_forget(struct lookup_thread *thread, struct slice key)
+{
+    struct reminder reminder = { .letter.deliver = deliver_reminder, .thread = thread, .key = key };
+
+    sem_init(&reminder.passed_on, 0, 0);
+    mailbox_post(thread->mailbox, &reminder.letter);
+    await(&reminder.passed_on);
+    sem_destroy(&reminder.passed_on);
+    return reminder.caches;
+}
+
 static void deliver_stop(struct letter *letter)
 {
     loop_stop();
@@ -463,7 +498,8 @@ static void deliver_stop(struct letter *letter)
 static void *run(void *argument)
 {
     struct lookup_thread *thread = argument;
-    struct store_watcher watcher = { thread->format->key_prefix, on_changed, on_status, thread };
+    struct store_watcher watcher = { thread->format->key_prefix, on_changed, on_status, thread,
+                                     thread->format->other_prefixes };
 
     pthread_setname_np(pthread_self(), "lookups");
     if (loop_open() && (thread->mailbox = mailbox_open()) != NULL)

@@ -16,6 +16,10 @@ struct lookup_thread *lookup_thread_start(const struct store_options *options,
 /* After every cache has been closed. Accepts NULL. */
 void lookup_thread_stop(struct lookup_thread *thread);
 
+/* Acts as a change notice for this key, and waits until that is in every worker's mailbox.
+ * Returns how many those are. Not from a worker. */
+size_t lookup_thread_forget(struct lookup_thread *thread, struct slice key);
+
 struct lookup_health {
     bool ever_reached; /* stays true through an outage */
     bool reachable;

@@ -56,6 +56,8 @@ void store_call_answer(struct store_call *call, const struct store_reply *reply)
 void store_call_end(struct store_call *call, const struct store_reply *reply);
 void store_call_fail(struct store_call *call, const char *detail);
 
+/* NULL after the last. */
+const char *store_watched_prefix(const struct store *store, size_t index);
 void store_publish_status(struct store *store);
 
 /* Replies that both backends give. */

@@ -93,12 +93,23 @@ static void deliver_notice(struct letter *letter)
     free(notice);
 }
 
+static bool is_watched(const struct store *store, struct slice key)
+{
+    const char *prefix;
+
+    for (size_t i = 0; (prefix = store_watched_prefix(store, i)) != NULL; i++) {
+        if (slice_starts_with(key, slice_of(prefix)))
+            return true;
+    }
+    return false;
+}
+
 static bool write_notices(struct embedded *shared, struct slice key, struct link *notices)
 {
     LIST_EACH (link, &shared->watchers) {
         struct handle *handle = CONTAINER_OF(link, struct handle, watching);
 
-        if (!slice_starts_with(key, slice_of(handle->store.watcher.prefix)))
+        if (!is_watched(&handle->store, key))
             continue;
         struct notice *notice = malloc(sizeof *notice + key.size);
 

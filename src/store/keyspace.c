@@ -271,6 +271,8 @@ static void apply(struct keyspace *keyspace, const struct store_change *change,
         if (cell != NULL)
             cell->expires_at = expires_at;
         break;
+    case STORE_SET_SCORE:
+        break;
     }
 }
 

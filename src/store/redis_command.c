@@ -61,6 +61,8 @@ static struct change_words words_for(const struct store_change *change, char spa
         return (struct change_words){ SLICE("PSETEX"), { ttl, change->value }, 2 };
     case STORE_SET_FIELD:
         return (struct change_words){ SLICE("HSET"), { change->field, change->value }, 2 };
+    case STORE_SET_SCORE:
+        return (struct change_words){ SLICE("ZADD"), { change->value, change->field }, 2 };
     case STORE_DELETE_FIELD:
         return (struct change_words){ SLICE("HDEL"), { change->field }, 1 };
     case STORE_EXPIRE:

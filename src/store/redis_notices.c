@@ -1,6 +1,7 @@
 /* The connection has its tracking redirected to itself, so that tracker and subscriber can only
  * die together: in RESP2, neither would hear of the other's death. */
 #include "base/clock.h"
+#include "base/invariant.h"
 #include "base/log.h"
 #include "store/redis.h"
 
@@ -72,6 +73,25 @@ static void on_tracking(struct redis_request *request, redisReply **replies)
     REDIS_SEND(&server->notices.link, request, SLICE("SUBSCRIBE"), SLICE("__redis__:invalidate"));
 }
 
+static void ask_for_tracking(struct redis_server *server, struct slice client_id)
+{
+    const struct slice words[] = { SLICE("CLIENT"),   SLICE("TRACKING"), SLICE("on"),
+                                   SLICE("REDIRECT"), client_id,         SLICE("BCAST") };
+    const struct store *store = &server->redis->store;
+    struct redis_link *link = &server->notices.link;
+    size_t prefixes = 0;
+
+    while (store_watched_prefix(store, prefixes) != NULL)
+        prefixes++;
+    redis_link_command(link, &server->notices.request, COUNT_OF(words) + 2 * prefixes);
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        redis_link_word(link, words[i]);
+    for (size_t i = 0; i < prefixes; i++) {
+        redis_link_word(link, SLICE("PREFIX"));
+        redis_link_word(link, slice_of(store_watched_prefix(store, i)));
+    }
+}
+
 static void on_client_id(struct redis_request *request, redisReply **replies)
 {
     struct redis_server *server = server_of(request);
@@ -80,9 +100,7 @@ static void on_client_id(struct redis_request *request, redisReply **replies)
     if (!is_granted(server, replies, REDIS_REPLY_INTEGER))
         return;
     request->on_replies = on_tracking;
-    REDIS_SEND(&server->notices.link, request, SLICE("CLIENT"), SLICE("TRACKING"), SLICE("on"),
-               SLICE("REDIRECT"), slice_from_number(space, (uint64_t)replies[0]->integer),
-               SLICE("BCAST"), SLICE("PREFIX"), slice_of(server->redis->store.watcher.prefix));
+    ask_for_tracking(server, slice_from_number(space, (uint64_t)replies[0]->integer));
 }
 
 static void on_ready(struct redis_link *link)

@@ -49,6 +49,13 @@ void store_check_soon(struct store *store)
     store->backend->check_soon(store);
 }
 
+const char *store_watched_prefix(const struct store *store, size_t index)
+{
+    if (index == 0)
+        return store->watcher.prefix;
+    return store->watcher.other_prefixes == NULL ? NULL : store->watcher.other_prefixes[index - 1];
+}
+
 void store_publish_status(struct store *store)
 {
     if (store->watcher.on_status != NULL)
@@ -206,6 +213,9 @@ bool store_write(struct store *store, const struct store_write *write, store_don
     for (size_t i = 0; i < write->change_count; i++) {
         INVARIANT(slice_equals(key_tag(write->changes[i].key), tag));
         INVARIANT(write->changes[i].ttl_ms <= STORE_TTL_MAX_MS);
+        INVARIANT(
+            write->changes[i].action != STORE_SET_SCORE ||
+            (store->options.redis != NULL && write->condition_count + write->change_count == 1));
     }
     struct store_call call = {
         .kind = CALL_WRITE, .key = key, .write = *write, .done = done, .owner = owner

@@ -52,6 +52,8 @@ struct store_watcher {
     /* After any change of the status, and so with each heartbeat. */
     void (*on_status)(void *owner, const struct store_status *status);
     void *owner;
+    /* NULL, or more to watch, up to a NULL. No prefix may begin with another. */
+    const char *const *other_prefixes;
 };
 
 /* Connects in the background, and again whenever it must. watcher is copied, and may be NULL. */
@@ -134,6 +136,8 @@ struct store_change {
         STORE_SET_FIELD,    /* key, field, value; the hash keeps its time to live */
         STORE_DELETE_FIELD, /* key, field; a hash goes with its last field */
         STORE_EXPIRE,       /* key, ttl_ms */
+        /* key, field, value: a sorted set's member and its score. Only in Redis, and alone. */
+        STORE_SET_SCORE,
     } action;
     struct slice key, field, value;
     uint64_t ttl_ms; /* 0 for ever; at most STORE_TTL_MAX_MS */
