@@ -9,6 +9,7 @@
 #include "app/commands.h"
 #include "app/whole_file.h"
 #include "base/clock.h"
+#include "base/invariant.h"
 #include "net/loop.h"
 #include "net/timer.h"
 
@@ -73,26 +74,68 @@ static char peek(const struct import *import, size_t *offset)
     return (char)(*offset < import->text.size ? import->text.data[*offset] : '\0');
 }
 
+/* What people and their scripts take for JSON. NULL for any other text. */
+static const char *known_slip(struct slice text)
+{
+    static const struct {
+        const char *start, *explanation;
+    } slips[] = {
+        { "//", "it has no comments" },
+        { "/*", "it has no comments" },
+        { "#", "it has no comments" },
+        { "```", "remove this Markdown fence" },
+        { "'", "strings need double quotes" },
+        { "NaN", "it has no NaN; write null" },
+        { "Infinity", "it has no Infinity; write null" },
+        { "-Infinity", "it has no Infinity; write null" },
+        { "None", "write null for None" },
+        { "True", "write true in lower case" },
+        { "False", "write false in lower case" },
+    };
+
+    for (size_t i = 0; i < COUNT_OF(slips); i++) {
+        if (slice_starts_with(text, slice_of(slips[i].start)))
+            return slips[i].explanation;
+    }
+    return NULL;
+}
+
+static bool fail_to_parse(struct import *import, size_t start, json_error_t *error)
+{
+    /* The parser goes on to quote the text where it stopped, which may be a token. */
+    char *quote = strstr(error->text, " near '");
+    size_t end = start + (size_t)error->position;
+    const char *slip = NULL;
+
+    if (quote != NULL) {
+        struct slice quoted = slice_of(quote + strlen(" near '"));
+
+        slip = known_slip(slice_skip(import->text, size_minus(end, size_minus(quoted.size, 1))));
+        if (strcmp(error->text, "string or '}' expected near '}'") == 0)
+            slip = "remove the comma before }";
+        *quote = '\0';
+    }
+    return fail_at(import, size_max(start, size_minus(end, 1)),
+                   "not valid JSON: ", slip != NULL ? slip : error->text);
+}
+
 static bool index_record(struct import *import, size_t *offset)
 {
     char id[SANDBOX_ID_MAX];
     json_error_t error;
 
-    if (peek(import, offset) != '{')
-        return fail_at(import, *offset, "expected a route, such as ",
-                       "{\"id\": \"abc\", \"address\": \"10.0.0.7\"}");
+    if (peek(import, offset) != '{') {
+        const char *slip = known_slip(slice_skip(import->text, *offset));
+
+        return slip != NULL ? fail_at(import, *offset, "not valid JSON: ", slip)
+                            : fail_at(import, *offset, "expected a route, such as ",
+                                      "{\"id\": \"abc\", \"address\": \"10.0.0.7\"}");
+    }
     size_t start = *offset, known = json_object_size(import->offsets);
     json_t *record = parse_at(import, start, &error);
 
-    if (record == NULL) {
-        /* The parser goes on to quote the text, which may be a token. */
-        char *quote = strstr(error.text, " near '");
-
-        if (quote != NULL)
-            *quote = '\0';
-        return fail_at(import, start + size_minus((size_t)error.position, 1),
-                       "not valid JSON: ", error.text);
-    }
+    if (record == NULL)
+        return fail_to_parse(import, start, &error);
     struct slice given = slice_of_json(json_object_get(record, "id"));
     bool ok = sandbox_id_fold(given, id) ||
               fail_at(import, start, "the route needs an \"id\" string: ", SANDBOX_ID_RULE);
@@ -161,12 +204,34 @@ static size_t offset_of(void *entry)
     return (size_t)json_integer_value(json_object_iter_value(entry));
 }
 
+/* Data frames write 5007.0 in a column that has gaps. Returns a new reference. */
+static json_t *with_whole_numbers(json_t *value)
+{
+    double number = json_real_value(value);
+    const char *name;
+    json_t *member;
+    size_t index;
+
+    if (json_is_real(value) && number >= 0 && number <= UINT32_MAX && number == (uint32_t)number)
+        return json_integer((uint32_t)number);
+    json_object_foreach(value, name, member)
+    {
+        json_object_set_new_nocheck(value, name, with_whole_numbers(member));
+    }
+    json_array_foreach(value, index, member)
+    {
+        json_array_set_new(value, index, with_whole_numbers(member));
+    }
+    return json_incref(value);
+}
+
 static void on_reply(void *owner, const struct http_reply *reply);
 
 static void send_route(struct upload *upload)
 {
     struct import *import = upload->import;
-    json_t *record = parse_at(import, offset_of(upload->entry), NULL);
+    json_t *parsed = parse_at(import, offset_of(upload->entry), NULL);
+    json_t *record = with_whole_numbers(parsed);
     struct cli_request request = { "PUT", "/v1/routes/{id}", json_object_iter_key(upload->entry),
                                    .body = record };
 
@@ -176,6 +241,7 @@ static void send_route(struct upload *upload)
     else
         import->stopped = true;
     json_decref(record);
+    json_decref(parsed);
 }
 
 static void send_next(struct upload *upload)

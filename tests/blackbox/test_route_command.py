@@ -171,12 +171,26 @@ class TestImport:
         ('{"address": "a"}', 'routes.json:3: the route needs an "id"'),
         ("id,address", "routes.json:3: expected a route"),
         ('[{"id": "b", "address": "a"}', "expected , or ]"),
+        ('{"id": "b", "ttl": NaN}', "routes.json:3: not valid JSON: it has no NaN"),
+        ('{"id": "b", "ttl": -Infinity}', "it has no Infinity"),
+        ('{"id": "b", "tls": True}', "write true in lower case"),
+        ("{'id': 'b'}", "strings need double quotes"),
+        ('{"id": "b",}', "remove the comma before }"),
+        ('{"id": "b" // why\n}', "routes.json:3: not valid JSON: it has no comments"),
+        ("# why", "routes.json:3: not valid JSON: it has no comments"),
+        ("```", "Markdown fence"),
         ("\0", "UTF-16"),
     ])
     def test_a_broken_file_changes_nothing(self, admin, run_import, id, last, message):
         done = run_import(f'{{"id": "{id}", "address": "a"}}\n\n{last}')
         assert done.returncode == 1 and message in done.stderr and "cret" not in done.stderr
         assert admin.get(id).status == 404
+
+    def test_a_whole_number_may_have_a_point(self, admin, run_import, id):
+        record = {"id": id, "address": "a", "ports": {"80": 8080.0}, "tcp_ports": [22.0]}
+        assert output(run_import(json.dumps(record))) == "Imported 1 route.\n"
+        assert admin.get(id).json == record
+        assert "max_requests" in run_import(json.dumps(record | {"max_requests": 1.5})).stderr
 
     def test_refused_routes_are_named_and_the_last_of_an_id_counts(self, admin, run_import, id):
         done = run_import("\n".join(map(json.dumps, [
