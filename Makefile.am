@@ -6,8 +6,9 @@ AM_LDFLAGS = -pie -Wl,-z,relro,-z,now
 
 noinst_LIBRARIES = libsandgate.a
 libsandgate_a_SOURCES =
-EXTRA_DIST = CHANGELOG.md LICENSE bench bootstrap conf docs tests/blackbox tests/clients \
-	tests/unit/unit.h
+EXTRA_DIST =
+CLEANFILES =
+dist_doc_DATA = README.md CHANGELOG.md
 
 bin_PROGRAMS = sandgate
 sandgate_SOURCES = src/app/main.c
@@ -37,16 +38,21 @@ include tests/fuzz/fuzz.am
 include tests/unit/app.am
 include tests/blackbox/soak.am
 
+include conf/install.am
+
+PYTEST = $(PYTHON) -B -m pytest -p no:cacheprovider -q
 # Pass more options to pytest with `make check PYTEST_FLAGS='-k reload'`.
 check-local: check-TESTS
-	SANDGATE=$(abs_builddir)/sandgate $(PYTHON) -B -m pytest -p no:cacheprovider -q -n 4 \
-		$(srcdir)/tests/blackbox $(PYTEST_FLAGS)
+	SANDGATE=$(abs_builddir)/sandgate $(PYTEST) -n 4 $(srcdir)/tests/blackbox $(PYTEST_FLAGS)
 
-# Whole directories are distributed, with whatever running their tests has left in them.
+# The tarball holds whatever git tracks, so that no file can be forgotten. It keeps that list, with
+# which it can be packed again.
 dist-hook:
+	if test -e $(srcdir)/.git; then git -C $(srcdir) ls-files; else cat $(srcdir)/.manifest; fi \
+		>$(distdir)/.manifest
 	chmod -R u+w $(distdir)
-	find $(distdir) \( -name node_modules -o -name __pycache__ -o -name .pytest_cache \) \
-		-prune -exec rm -rf {} +
+	tar -C $(srcdir) -cf $(distdir)/.tracked -T "$$PWD/$(distdir)/.manifest"
+	tar -C $(distdir) -xf $(distdir)/.tracked && rm $(distdir)/.tracked
 
 .PHONY: docs tidy
 docs: sandgate$(EXEEXT)

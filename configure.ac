@@ -2,7 +2,7 @@ AC_INIT([sandgate], [0.1.0])
 AC_CONFIG_AUX_DIR([.aux])
 AC_CONFIG_SRCDIR([src/base/slice.h])
 AC_CONFIG_HEADERS([config.h])
-AM_INIT_AUTOMAKE([foreign subdir-objects serial-tests -Wall])
+AM_INIT_AUTOMAKE([foreign subdir-objects serial-tests tar-ustar -Wall])
 AM_SILENT_RULES([yes])
 
 # Fortification needs the optimiser, so it goes when CFLAGS are given.
@@ -12,6 +12,7 @@ AC_PROG_CC
 AM_PROG_AR
 AC_SUBST([ARFLAGS])
 AC_PROG_RANLIB
+AM_CONDITIONAL([CROSS_COMPILING], [test "$cross_compiling" = yes])
 
 # SG_TRY_FLAGS(FLAGS) adds the flags if the toolchain takes them without a warning.
 AC_DEFUN([SG_TRY_FLAGS], [
