@@ -12,7 +12,6 @@ struct http_client {
     char host[HOST_NAME_SIZE], server_name[HOST_NAME_SIZE], authority[HOST_NAME_SIZE + 8];
     struct link waiting, sent; /* calls, the oldest first */
     struct link lines;
-    size_t line_count;
     struct dial *dial; /* one at a time */
     struct task assign;
     bool closing;
@@ -24,6 +23,7 @@ struct line {
     struct http_client *client;
     struct channel *channel; /* NULL once it has closed */
     bool was_ready;
+    bool is_retired; /* it closes once its calls have ended */
 };
 
 struct http_call {
@@ -219,7 +219,6 @@ static bool add_line(struct http_client *client, const struct dial_result *resul
         return false;
     }
     list_append(&client->lines, &line->link);
-    client->line_count++;
     return true;
 }
 
@@ -228,7 +227,6 @@ static void remove_line(struct line *line)
     if (line->channel != NULL)
         channel_close(line->channel);
     link_remove(&line->link);
-    line->client->line_count--;
     free(line);
 }
 
@@ -246,26 +244,39 @@ static void on_dialled(void *owner, const struct dial_result *result)
         task_schedule(&client->assign);
 }
 
+/* Gives it what calls it can take. False once it is of no more use. */
+static bool load_line(struct line *line)
+{
+    struct link *waiting = &line->client->waiting;
+
+    while (!line->is_retired && line->channel != NULL && channel_vacancies(line->channel) > 0 &&
+           !list_is_empty(waiting))
+        send_call(CONTAINER_OF(list_first(waiting), struct http_call, link), line->channel);
+    if (line->channel != NULL)
+        return !line->is_retired || !channel_is_idle(line->channel);
+    if (!line->was_ready)
+        fail_all(waiting, &(struct http_reply){ .failure = "the server does not speak HTTP/2" });
+    return false;
+}
+
 static void assign_calls(struct task *task)
 {
     struct http_client *client = CONTAINER_OF(task, struct http_client, assign);
+    size_t in_service = 0;
+    bool is_greeting = false;
 
     LIST_EACH (link, &client->lines) {
         struct line *line = CONTAINER_OF(link, struct line, link);
 
-        while (line->channel != NULL && channel_vacancies(line->channel) > 0 &&
-               !list_is_empty(&client->waiting))
-            send_call(CONTAINER_OF(list_first(&client->waiting), struct http_call, link),
-                      line->channel);
-        if (line->channel != NULL)
-            continue;
-        if (!line->was_ready)
-            fail_all(&client->waiting,
-                     &(struct http_reply){ .failure = "the server does not speak HTTP/2" });
-        remove_line(line);
+        if (!load_line(line)) {
+            remove_line(line);
+        } else if (!line->is_retired) {
+            in_service++;
+            is_greeting |= !line->was_ready;
+        }
     }
-    if (list_is_empty(&client->waiting) || client->dial != NULL ||
-        client->line_count >= client->options.max_connections)
+    if (list_is_empty(&client->waiting) || client->dial != NULL || is_greeting ||
+        in_service >= client->options.max_connections)
         return;
     client->dial = dial_start(&client->options.server, on_dialled, client);
     if (client->dial == NULL)
@@ -321,9 +332,21 @@ void http_client_free(struct http_client *client)
     free(client);
 }
 
+void http_client_reconnect(struct http_client *client)
+{
+    LIST_EACH (link, &client->lines)
+        CONTAINER_OF(link, struct line, link)->is_retired = true;
+    task_schedule(&client->assign);
+}
+
 static void on_deadline(struct timer *timer)
 {
-    fail(CONTAINER_OF(timer, struct http_call, deadline), "no answer in time");
+    struct http_call *call = CONTAINER_OF(timer, struct http_call, deadline);
+
+    /* An HTTP/1 connection ends with the call that is given up, but a shared one would stay. */
+    if (call->client->options.http2)
+        http_client_reconnect(call->client);
+    fail(call, "no answer in time");
 }
 
 struct http_call *http_client_call(struct http_client *client, const struct head *head,

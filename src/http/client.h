@@ -45,6 +45,10 @@ struct http_client *http_client_new(const struct http_client_options *options);
 /* Unfinished calls fail now. Not from a callback. Accepts NULL. */
 void http_client_free(struct http_client *client);
 
+/* For when the server may have vanished: later calls take new connections. A call's timeout does
+ * this too. */
+void http_client_reconnect(struct http_client *client);
+
 /* Copies the head, which needs a method and a target, and the body. The authority is the server's
  * unless the head has one. NULL when memory has run out; otherwise done is called exactly once,
  * and the call is gone after that. */
