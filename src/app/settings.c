@@ -178,13 +178,17 @@ static bool check_companions(const struct settings *settings, struct error *erro
 
 static bool check_store(const struct settings *settings, struct error *error)
 {
-    static const char *const for_tls[] = { "redis-ca", "redis-cert", "redis-server-name" };
+    static const char *const for_tls[] = { "redis-ca", "redis-ca-base64", "redis-cert",
+                                           "redis-server-name" };
 
     for (size_t i = 0; i < COUNT_OF(for_tls); i++) {
         if (place_of(settings, for_tls[i]) != NULL && !settings->redis.tls)
             return error_set(error, "%s: %s needs a redis URL that begins with rediss",
                              place_of(settings, for_tls[i]), for_tls[i]);
     }
+    if (settings->redis_ca != NULL && settings->redis_ca_base64 != NULL)
+        return error_set(error, "%s: redis-ca is set too, at %s",
+                         place_of(settings, "redis-ca-base64"), place_of(settings, "redis-ca"));
     return settings->store_file == NULL || !settings_use_redis(settings) ||
            error_set(error, "%s: store-file is for the embedded store, but redis is set",
                      place_of(settings, "store-file"));

@@ -54,7 +54,7 @@ struct settings {
     uint64_t activity_interval_ms;
 
     struct redis_url redis;
-    const char *redis_ca, *redis_server_name, *store_file;
+    const char *redis_ca, *redis_ca_base64, *redis_server_name, *store_file;
     struct tls_identity redis_identity;
     uint64_t max_record_size;
 

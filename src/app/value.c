@@ -1,5 +1,6 @@
 #include "app/value.h"
 
+#include <openssl/x509.h>
 #include <stdio.h>
 #include <strings.h>
 
@@ -7,6 +8,7 @@
 #include "app/platform.h"
 #include "base/invariant.h"
 #include "http/syntax.h"
+#include "net/trust.h"
 #include "store/url.h"
 
 #define DIGITS "0123456789"
@@ -88,6 +90,15 @@ static bool parse_token(char *text, void *value, struct error *error)
     return token_is_valid(slice_of(text))
                ? parse_text(text, value, error)
                : error_set(error, "expected printable ASCII without spaces");
+}
+
+static bool parse_certificates(char *text, void *value, struct error *error)
+{
+    X509_STORE *store = trust_from_base64(text, error);
+    bool ok = store != NULL && parse_text(text, value, error);
+
+    X509_STORE_free(store);
+    return ok;
 }
 
 static void fold_case(char *text)
@@ -251,6 +262,8 @@ const struct value_type value_count = { "N", sizeof(uint64_t), parse_count };
 const struct value_type value_size = { "SIZE", sizeof(uint64_t), parse_size };
 const struct value_type value_duration = { "TIME", sizeof(uint64_t), parse_duration };
 const struct value_type value_name = { "NAME", sizeof(char *), parse_text };
+const struct value_type value_text = { "TEXT", sizeof(char *), parse_text };
+const struct value_type value_certificates = { "BASE64", sizeof(char *), parse_certificates };
 const struct value_type value_token = { "TOKEN", sizeof(char *), parse_token };
 const struct value_type value_file = { "FILE", sizeof(char *), parse_text };
 const struct value_type value_log = { "FILE", sizeof(char *), parse_text };

@@ -39,7 +39,8 @@ enum {
 extern const struct value_type value_count, value_size, value_duration;
 /* const char * */
 extern const struct value_type value_name, value_file, value_log, value_domain, value_web_origin;
-extern const struct value_type value_header_secret, value_signing_secret;
+extern const struct value_type value_header_secret, value_signing_secret, value_certificates,
+    value_text;
 /* struct endpoint; only the first takes `+proxy`, and only the second `off`. */
 extern const struct value_type value_listener, value_admin_listener;
 extern const struct value_type value_token;       /* const char * */
