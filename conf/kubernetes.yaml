@@ -64,11 +64,13 @@ spec:
             - {name: http, containerPort: 8080}
             - {name: admin, containerPort: 9901}
             - {name: probes, containerPort: 9902}
+          # Deleting a pod takes it out of the Service at once. The probe must not fail before
+          # drain-delay is over, or its node would drop what the load balancer still sends there.
           readinessProbe:
             httpGet: {path: /readyz, port: probes}
-            periodSeconds: 2
+            periodSeconds: 5
             timeoutSeconds: 2
-            failureThreshold: 2
+            failureThreshold: 7
           # It passes without Redis and during a drain. A restart cuts streams, so it is patient.
           livenessProbe:
             httpGet: {path: /healthz, port: probes}

@@ -154,6 +154,9 @@ def test_the_kubernetes_objects_agree_with_their_settings(tmp_path, redis):
     assert {port["name"]: f"*:{port['containerPort']}" for port in container["ports"]} == {
         "http": settings["listen"], "admin": settings["admin"], "probes": settings["probes"]}
     assert pod["terminationGracePeriodSeconds"] > longest_drain(settings)
+    probe = container["readinessProbe"]
+    assert (probe["failureThreshold"] - 1) * probe["periodSeconds"] >= seconds(
+        settings["drain-delay"])
 
 
 def test_a_compose_replica_is_healthy_until_it_drains(tmp_path, redis, start_gateway):
