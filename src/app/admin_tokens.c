@@ -4,15 +4,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/random.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include "app/user_files.h"
 #include "app/whole_file.h"
+
+#define GENERATED_FILE "admin-token"
 
 enum {
     NETWORKS_MAX = 64,
     RANDOM_SIZE = 32,
-    PLACE_COUNT = 3,
 };
 
 /* A line of a token file: TOKEN [owner=NAME] [networks=CIDR,...] */
@@ -145,71 +146,14 @@ char *admin_tokens_first(const char *path, struct error *error)
     return NULL;
 }
 
-/* NULL unless it holds an absolute path. */
-static const char *directory_variable(const char *name)
-{
-    const char *value = getenv(name);
-
-    return value != NULL && value[0] == '/' ? value : NULL;
-}
-
-/* The places for the generated token, from the most lasting. False if this one is not defined. */
-static bool place_path(unsigned place, char path[PATH_MAX])
-{
-    const char *state = directory_variable("XDG_STATE_HOME"), *home = directory_variable("HOME");
-    const char *runtime = directory_variable("XDG_RUNTIME_DIR");
-    const char *temporary = directory_variable("TMPDIR");
-    int size = PATH_MAX;
-
-    if (place == 0 && state != NULL)
-        size = snprintf(path, PATH_MAX, "%s/sandgate/admin-token", state);
-    else if (place == 0 && home != NULL)
-        size = snprintf(path, PATH_MAX, "%s/.local/state/sandgate/admin-token", home);
-    else if (place == 1 && runtime != NULL)
-        size = snprintf(path, PATH_MAX, "%s/sandgate/admin-token", runtime);
-    else if (place == 2)
-        size = snprintf(path, PATH_MAX, "%s/sandgate-%u/admin-token",
-                        temporary == NULL ? "/tmp" : temporary, (unsigned)geteuid());
-    return size < PATH_MAX;
-}
-
-static bool is_ours(const char *path, mode_t type, mode_t forbidden)
-{
-    struct stat status;
-
-    return lstat(path, &status) == 0 && status.st_uid == geteuid() &&
-           (status.st_mode & S_IFMT) == type && (status.st_mode & forbidden) == 0;
-}
-
-/* In a shared directory, another user could have put one there first. */
-static bool directory_is_ours(char *path)
-{
-    char *slash = strrchr(path, '/');
-
-    *slash = '\0';
-    bool ours = is_ours(path, S_IFDIR, S_IWGRP | S_IWOTH);
-
-    *slash = '/';
-    return ours;
-}
-
 bool admin_tokens_find_generated(char path[PATH_MAX])
 {
-    for (unsigned place = 0; place < PLACE_COUNT; place++) {
-        if (place_path(place, path) && directory_is_ours(path) &&
-            is_ours(path, S_IFREG, S_IRWXG | S_IRWXO))
+    for (unsigned place = 0; place < USER_PLACE_COUNT; place++) {
+        if (user_files_path(place, GENERATED_FILE, path) && user_files_directory_is_ours(path) &&
+            user_files_is_ours(path, S_IFREG, S_IRWXG | S_IRWXO))
             return true;
     }
     return false;
-}
-
-static void make_directories(char *path)
-{
-    for (char *slash = path; (slash = strchr(slash + 1, '/')) != NULL;) {
-        *slash = '\0';
-        mkdir(path, S_IRWXU);
-        *slash = '/';
-    }
 }
 
 static bool write_random_token(int fd)
@@ -226,13 +170,12 @@ static bool write_random_token(int fd)
 }
 
 /* link() shows the file whole or not at all, and lets the first of several gateways win. */
-static void generate_at(char *path)
+static void generate_at(const char *path)
 {
     char draft[PATH_MAX + sizeof ".XXXXXX"];
 
-    make_directories(path);
     snprintf(draft, sizeof draft, "%s.XXXXXX", path);
-    int fd = directory_is_ours(path) ? mkostemp(draft, O_CLOEXEC) : -1;
+    int fd = user_files_make_directory(path) ? mkostemp(draft, O_CLOEXEC) : -1;
 
     if (fd < 0)
         return;
@@ -245,9 +188,9 @@ static void generate_at(char *path)
 bool admin_tokens_add_generated(struct callers *callers, char path[PATH_MAX], struct error *error)
 {
     for (unsigned place = 0; !admin_tokens_find_generated(path); place++) {
-        if (place == PLACE_COUNT)
+        if (place == USER_PLACE_COUNT)
             return error_set(error, "no directory can be written to keep a generated token");
-        if (place_path(place, path))
+        if (user_files_path(place, GENERATED_FILE, path))
             generate_at(path);
     }
     return read_entries(path, add_caller, callers, error);

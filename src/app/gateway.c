@@ -2,7 +2,6 @@
 
 #include "admin/activity_api.h"
 #include "app/admin_tokens.h"
-#include "app/banner.h"
 #include "app/machine.h"
 #include "app/user.h"
 #include "base/invariant.h"
@@ -268,9 +267,7 @@ bool gateway_listen(struct gateway *gateway, struct error *error)
     }
     if (!ok)
         return error_set(error, "cannot accept connections: out of memory");
-    if (gateway->started->dev)
-        banner_print(gateway->started);
-    else
+    if (!gateway->started->dev)
         log_start(gateway);
     return true;
 }

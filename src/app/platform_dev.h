@@ -5,7 +5,8 @@
 #include "app/value.h"
 
 struct dev_settings {
-    bool none;
+    struct http_origin upstream;
+    const char *upstream_domain; /* NULL outside remote mode */
 };
 
 #endif

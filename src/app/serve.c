@@ -1,4 +1,6 @@
 /* The life of the process, from start to exit, as signals direct it. */
+#include "app/serve.h"
+
 #include <errno.h>
 #include <event2/event.h>
 #include <fcntl.h>
@@ -39,6 +41,7 @@ enum phase {
 
 struct life {
     struct gateway gateway;
+    struct companion *companion;
     enum phase phase;
     struct timer step, deadline;
     struct event *signals;
@@ -54,11 +57,19 @@ static void enter(struct life *life, enum phase phase, uint64_t first_step_ms)
     timer_start(&life->step, first_step_ms);
 }
 
+static bool begin_listening(struct life *life)
+{
+    struct companion *companion = life->companion;
+
+    return gateway_listen(&life->gateway, life->error) &&
+           (companion->on_listening == NULL || companion->on_listening(companion, life->error));
+}
+
 static void succeed_when_able(struct life *life)
 {
     if (!lookup_thread_health(life->gateway.routing.lookups).ever_reached)
         return;
-    if (gateway_listen(&life->gateway, life->error)) {
+    if (begin_listening(life)) {
         predecessor_relieve(life->predecessor);
         life->phase = PHASE_SERVING;
     } else {
@@ -204,6 +215,11 @@ static void on_signal(evutil_socket_t fd, short events, void *argument)
 
     if (read(fd, &info, sizeof info) != sizeof info)
         return;
+    if (life->companion->on_signal != NULL) {
+        if (!life->companion->on_signal(life->companion, &info))
+            loop_stop();
+        return;
+    }
     bool asks_to_drain = info.ssi_signo == SIGTERM || info.ssi_signo == SIGQUIT;
 
     if (info.ssi_signo == SIGINT || lost_terminal(life) ||
@@ -229,6 +245,10 @@ static bool watch_signals(struct life *life)
     sigemptyset(&set);
     for (size_t i = 0; i < COUNT_OF(handled); i++)
         sigaddset(&set, handled[i]);
+    if (life->companion->on_signal != NULL) {
+        sigaddset(&set, SIGCHLD);
+        sigaddset(&set, SIGUSR1);
+    }
     pthread_sigmask(SIG_BLOCK, &set, NULL);
     int fd = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
 
@@ -250,17 +270,18 @@ static bool start(struct life *life)
         enter(life, PHASE_SUCCEEDING, 0);
         return true;
     }
-    if (!gateway_listen(gateway, life->error))
+    if (!begin_listening(life))
         return false;
     systemd_notify("READY=1");
     return true;
 }
 
-bool command_serve(const struct invocation *invocation, const struct settings *settings,
-                   struct error *error)
+bool serve(const struct invocation *invocation, const struct settings *settings,
+           struct companion *companion, struct error *error)
 {
     struct life life = {
         .gateway = { .invocation = invocation, .started = settings },
+        .companion = companion,
         .phase = PHASE_SERVING,
         .step.fire = on_step,
         .deadline.fire = on_deadline,
@@ -284,4 +305,10 @@ bool command_serve(const struct invocation *invocation, const struct settings *s
     if (life.signals != NULL)
         event_free(life.signals);
     return !life.failed;
+}
+
+bool command_serve(const struct invocation *invocation, const struct settings *settings,
+                   struct error *error)
+{
+    return serve(invocation, settings, &(struct companion){ 0 }, error);
 }

@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from support.command import run_sandgate
+from support.dev import start_dev
 from support.environment import BINARY
 from support.gateway import clean_environment
 from support.ports import free_port, is_listening, listen
@@ -27,11 +28,7 @@ def loopbacks():
 
 @pytest.fixture
 def dev(start_gateway):
-    port = free_port()
-    gateway = start_gateway(command="dev", listen=f"localhost:{port}", listen_tls=None,
-                            tls_cert=None, tls_key=None, domain=None, redis=None)
-    gateway.port = port
-    return gateway
+    return start_dev(start_gateway)
 
 
 @pytest.mark.parametrize("address", loopbacks())
@@ -48,6 +45,29 @@ def test_the_banners_command_works(dev, start_sandbox):
     url = dev.log.split("curl ")[1].split()[0]
     assert url == f"http://3000-local.sbx.localhost:{dev.port}/"
     assert run_tool("curl", "-sS", url.replace("//3000-", f"//{app.port}-")) == b"mine"
+
+
+def test_the_banners_eval_points_curl_at_https(dev, start_sandbox):
+    app = start_sandbox(handler=answer(b"mine"))
+    dev.wait_until(lambda: "eval " in dev.log, "the banner")
+    line = next(line for line in dev.log.splitlines() if "eval " in line)
+    done = subprocess.run(["sh", "-ec", f'{line}; curl -sS "https://{app.port}-local.$E2B_DOMAIN"'],
+                          env=clean_environment(dev.directory), capture_output=True)
+    assert done.stdout == b"mine", done.stderr
+
+
+@pytest.mark.parametrize("address", loopbacks())
+def test_a_named_route_reaches_either_loopback(dev, start_sandbox, address):
+    app = start_sandbox(handler=answer(b"mine"), address=address, port=free_port())
+    done = run_sandgate(dev.directory, "route", "set", "shop", "localhost",
+                        f"--ports=80={app.port}", f"--admin=127.0.0.1:{dev.admin_port}")
+    assert done.returncode == 0, done.stderr
+    assert dev.client().get("80-shop.sbx.localhost").body == b"mine"
+
+
+def test_a_banner_in_a_file_has_no_token_and_no_colour(dev):
+    dev.wait_until(lambda: "eval " in dev.log, "the banner")
+    assert f"http://127.0.0.1:{dev.admin_port}/\n" in dev.log and "\x1b" not in dev.log
 
 
 def test_only_its_own_domain_and_route_are_served(dev):
@@ -79,15 +99,26 @@ def test_it_stays_on_this_machine(tmp_path, flag, words):
     assert words in done.stderr
 
 
-@pytest.mark.parametrize("name", ["listen", "admin"])
-def test_a_taken_port_gets_a_hint(tmp_path, name):
+@pytest.mark.parametrize("taken", [["listen"], ["admin"], ["listen", "admin"]])
+def test_a_taken_port_gets_a_hint(tmp_path, cleanup, taken):
     ports = {"listen": free_port(), "admin": free_port()}
-    with listen(port=ports[name]):
-        done = run_sandgate(tmp_path, "dev",
-                            *(f"--{flag}=localhost:{port}" for flag, port in ports.items()))
+    for name in taken:
+        cleanup.enter_context(listen(port=ports[name]))
+    done = run_sandgate(tmp_path, "dev",
+                        *(f"--{flag}=localhost:{port}" for flag, port in ports.items()))
     assert done.returncode == 1
-    assert f"127.0.0.1:{ports[name]}" in done.stderr
-    assert f"choose a free port with --{name} " in done.stderr
+    said, advice = done.stderr.split("add these flags:")
+    assert [name for name, port in ports.items() if str(port) in said] == taken
+    assert advice.split()[::2] == [f"--{name}" for name in taken]
+    offered = {int(word.removeprefix("localhost:")) for word in advice.split()[1::2]}
+    assert len(offered - set(ports.values())) == len(taken)
+
+
+@pytest.mark.parametrize("words", [["npm", "test"], ["env", "--", "true"], ["--"]])
+def test_a_slip_in_the_command_line_is_named(tmp_path, words):
+    done = run_sandgate(tmp_path, "dev", *words)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "--" in done.stderr and "program" in done.stderr.lower()
 
 
 def test_it_has_only_the_native_profile(tmp_path):
@@ -100,7 +131,7 @@ def test_it_has_only_the_native_profile(tmp_path):
 def test_a_second_gateway_does_not_share_the_port(dev, tmp_path):
     done = run_sandgate(tmp_path, "dev", f"--listen=localhost:{dev.port}", "--admin=off")
     assert done.returncode == 1
-    assert "Another program has that port" in done.stderr
+    assert f"another program has port {dev.port}." in done.stderr
 
 
 def test_sigterm_has_no_delay(dev):
