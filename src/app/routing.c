@@ -2,6 +2,7 @@
 
 #include "app/platform.h"
 #include "net/resolver.h"
+#include "net/trust.h"
 
 static bool choose_redis(struct store_options *store, const struct settings *settings,
                          struct error *error)
@@ -14,7 +15,8 @@ static bool choose_redis(struct store_options *store, const struct settings *set
         return true;
     store->tls =
         tls_client_context(settings->redis_ca, identity->key == NULL ? NULL : identity, error);
-    return store->tls != NULL;
+    return store->tls != NULL && (settings->redis_ca_base64 == NULL ||
+                                  trust_only(store->tls, settings->redis_ca_base64, error));
 }
 
 static bool choose_embedded(struct store_options *store, const struct settings *settings,
