@@ -18,11 +18,24 @@ enum {
     H2_FRAME_HEADER_SIZE = 9
 };
 
+#define H2_HEAD_TOO_LARGE "the head is too large"
+
+enum h2_pseudo {
+    H2_NOT_PSEUDO = 0,
+    H2_STATUS = 1 << 0,
+    H2_METHOD = 1 << 1,
+    H2_SCHEME = 1 << 2,
+    H2_PATH = 1 << 3,
+    H2_AUTHORITY = 1 << 4,
+    H2_PROTOCOL = 1 << 5,
+};
+
 /* The header block being received. An extended CONNECT's protocol is the head's upgrade. */
 struct h2_fields {
     struct head head;
     struct buffer text;
     size_t size;
+    uint8_t pseudo; /* the set of those that it has */
     bool open;
     bool oversized, path_oversized;
 };
@@ -61,10 +74,11 @@ struct h2_stream {
     struct h2_session *session;
     struct link link, stalled_link;
     struct buffer queue;
-    struct head *trailers;        /* to send after the queue */
-    struct timer timer;           /* for a stream that has no owner, or no engine, to end it */
-    const char *fault;            /* why we reset it for the peer's sake */
-    uint64_t received, announced; /* the latter is 0 for a body of unknown length */
+    struct head *trailers; /* to send after the queue */
+    struct timer timer;    /* for a stream that has no owner, or no engine, to end it */
+    const char *fault;     /* why we reset it for the peer's sake */
+    uint64_t received;
+    int64_t length; /* of the body that is being received */
     int32_t id;
     uint32_t withheld, granted;
     bool owned : 1;
@@ -73,6 +87,8 @@ struct h2_stream {
     bool input_ended : 1;
     bool output_ended : 1; /* by the owner; the queue may not be empty yet */
     bool deferred : 1;
+    bool asked_for_head : 1;
+    bool has_priority : 1;
     bool drops_body : 1;
     bool cut_after_queue : 1;
     bool reset_by_peer : 1;
@@ -131,10 +147,22 @@ static inline size_t h2_head_budget(const struct h2_session *session)
 size_t h2_screen(struct h2_session *session, struct slice bytes);
 void h2_screen_note_reset(struct h2_session *session, int32_t id);
 
+/* h2_rules.c: each check returns what is wrong, or NULL. */
+
+enum h2_pseudo h2_pseudo_identify(struct slice name);
+/* Before the field is added. */
+const char *h2_check_pseudo_field(const struct h2_fields *fields, enum h2_pseudo pseudo,
+                                  struct slice value);
+const char *h2_check_field(const struct field *field);
+/* The whole of session->fields. For a head, this also sets its length and the stream's. */
+const char *h2_check_block(struct h2_stream *stream, bool end);
+/* Before more bytes are counted as received. */
+const char *h2_check_body(const struct h2_stream *stream, size_t more, bool end);
+
 /* h2_fields.c */
 
-/* False when the block is not worth decoding any further. */
-bool h2_fields_add(struct h2_fields *fields, struct slice name, struct slice value);
+/* Returns why the block is not worth decoding any further, or NULL. */
+const char *h2_fields_add(struct h2_fields *fields, struct slice name, struct slice value);
 void h2_fields_clear(struct h2_fields *fields);
 /* Submits a request, a reply or trailers, and resets or fails the stream if it cannot. */
 void h2_submit_fields(struct h2_stream *stream, const struct head *head, bool has_body);

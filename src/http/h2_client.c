@@ -32,11 +32,8 @@ static void on_head(struct h2_stream *stream, bool end)
     stream->has_final_head = head->status >= 200;
     if (stream->stream.events == NULL)
         return;
-    /* nghttp2 1.52 takes any three digits for a status, and 000 for a final one. */
-    if (!head->failed && (head->status < 100 || !read_content_length(head)))
-        stream->fault = "the status or the length is not valid";
-    if (head->failed || stream->fault != NULL) {
-        h2_stream_reset(stream, head->failed ? NGHTTP2_INTERNAL_ERROR : NGHTTP2_PROTOCOL_ERROR);
+    if (head->failed) {
+        h2_stream_reset(stream, NGHTTP2_INTERNAL_ERROR);
         return;
     }
     head_remove(head, HOP_BY_HOP_FIELDS | FIELD_BIT(FIELD_TE));
@@ -48,6 +45,7 @@ static void send_head(struct stream *base, const struct head *head, bool end)
     struct h2_stream *stream = CONTAINER_OF(base, struct h2_stream, stream);
 
     stream->output_ended = end;
+    stream->asked_for_head = slice_equals(head->method, SLICE("HEAD"));
     h2_submit_fields(stream, head, !end);
 }
 

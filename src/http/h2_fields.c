@@ -1,4 +1,4 @@
-/* Between HTTP/2 header blocks and heads. nghttp2 has checked each field against RFC 9113. */
+/* Between HTTP/2 header blocks and heads. */
 #include "base/block.h"
 #include "base/invariant.h"
 #include "http/h2.h"
@@ -12,55 +12,67 @@ enum {
     PATIENCE = 4,
 };
 
-/* Points the field at a copy that lasts as long as the head. */
-static bool keep(struct h2_fields *fields, struct slice *name, struct slice *value)
+/* Points both at copies that last as long as the head. */
+static inline bool keep(struct h2_fields *fields, struct slice *name, struct slice *value)
 {
-    char *at = buffer_reserve(&fields->text, name->size + value->size);
+    struct head *head = &fields->head;
+    char *at = buffer_reserve(&fields->text, value->size + (name == NULL ? 0 : name->size));
 
-    if (at == NULL)
+    if (at == NULL) {
+        head->failed = true;
         return false;
-    buffer_commit(&fields->text, slice_copy(slice_copy(at, *name), *value));
-    name->data = at;
-    value->data = value->size > 0 ? at + name->size : "";
-    if (fields->head.source.data != fields->text.memory && fields->head.source.size > 0)
-        head_move_source(&fields->head, buffer_view(&fields->text));
-    fields->head.source = buffer_view(&fields->text);
+    }
+    if (name != NULL) {
+        at = slice_copy(at, *name);
+        name->data = at - name->size;
+    }
+    buffer_commit(&fields->text, slice_copy(at, *value));
+    value->data = value->size > 0 ? at : "";
+    if (head->source.data != fields->text.memory && head->source.size > 0)
+        head_move_source(head, buffer_view(&fields->text));
+    head->source = (struct slice){ fields->text.memory, fields->text.end };
     return true;
 }
 
-static void add_pseudo_field(struct h2_fields *fields, struct slice name, struct slice value)
+static const char *add_pseudo_field(struct h2_fields *fields, struct slice name, struct slice value)
 {
+    enum h2_pseudo pseudo = h2_pseudo_identify(name);
+    const char *fault = h2_check_pseudo_field(fields, pseudo, value);
     struct head *head = &fields->head;
     uint64_t status;
 
-    if (slice_equals(name, SLICE(":status")) && slice_to_number(value, 999, &status))
-        head->status = (unsigned)status;
-    else if (slice_equals(name, SLICE(":method")))
-        head->method = value;
-    else if (slice_equals(name, SLICE(":path")))
-        head->target = value;
-    else if (slice_equals(name, SLICE(":authority")))
-        head->authority = value;
-    else if (slice_equals(name, SLICE(":protocol")))
-        head->upgrade = value;
+    fields->pseudo |= pseudo;
+    if (fault != NULL || pseudo == H2_SCHEME)
+        return fault;
+    if (pseudo == H2_STATUS)
+        head->status = slice_to_number(value, 999, &status) ? (unsigned)status : 0;
+    else if (keep(fields, NULL, &value))
+        *(pseudo == H2_METHOD      ? &head->method
+          : pseudo == H2_PATH      ? &head->target
+          : pseudo == H2_AUTHORITY ? &head->authority
+                                   : &head->upgrade) = value;
+    return NULL;
 }
 
-bool h2_fields_add(struct h2_fields *fields, struct slice name, struct slice value)
+const char *h2_fields_add(struct h2_fields *fields, struct slice name, struct slice value)
 {
     fields->size += name.size + value.size + FIELD_EXTRA;
     if (fields->size > http_options.max_head_size ||
         fields->head.count >= http_options.max_head_fields) {
         fields->path_oversized |= !fields->oversized && slice_equals(name, SLICE(":path"));
         fields->oversized = true;
-        return fields->size <= PATIENCE * http_options.max_head_size;
+        return fields->size > PATIENCE * http_options.max_head_size ? H2_HEAD_TOO_LARGE : NULL;
     }
-    if (!keep(fields, &name, &value))
-        fields->head.failed = true;
-    else if (name.data[0] == ':')
-        add_pseudo_field(fields, name, value);
-    else
-        head_add(&fields->head, name, value);
-    return true;
+    if (slice_starts_with(name, SLICE(":")))
+        return add_pseudo_field(fields, name, value);
+    struct field field = { name, value, field_identify_lower_case(name) };
+    const char *fault = h2_check_field(&field);
+
+    if (field.id != FIELD_OTHER)
+        field.name = field_name(field.id);
+    if (fault == NULL && keep(fields, field.id == FIELD_OTHER ? &field.name : NULL, &field.value))
+        head_add_field(&fields->head, field);
+    return fault;
 }
 
 void h2_fields_clear(struct h2_fields *fields)

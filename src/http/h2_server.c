@@ -40,7 +40,6 @@ struct request {
     uint32_t head_size;
     uint8_t upload_checks;
     bool may_hold_reply : 1;
-    bool asked_for_head : 1;
     bool replied : 1;
 };
 
@@ -133,11 +132,48 @@ static void send_head(struct stream *base, const struct head *head, bool end)
     request->replied = true;
     stream->output_ended = end;
     stream->drops_body =
-        head->status != 101 && (request->asked_for_head || status_forbids_body(head->status));
+        head->status != 101 && (stream->asked_for_head || status_forbids_body(head->status));
     if (should_hold(request, head, end) && (request->held_reply = head_clone(head)) != NULL)
         watch_upload(request);
     else
         submit_reply(request, head);
+}
+
+static void set_priority(struct h2_stream *stream, nghttp2_extpri priority)
+{
+    stream->has_priority = true;
+    nghttp2_session_change_extpri_stream_priority(stream->session->engine, stream->id, &priority,
+                                                  true);
+}
+
+/* RFC 9218. */
+static void follow_priority(struct h2_stream *stream, struct slice parameters)
+{
+    nghttp2_extpri priority = { NGHTTP2_EXTPRI_DEFAULT_URGENCY };
+    uint64_t urgency;
+
+    while (parameters.size > 0) {
+        struct slice value = slice_trim(slice_split(&parameters, ','));
+        struct slice name = slice_split(&value, '=');
+
+        if (slice_equals(name, SLICE("i")))
+            priority.inc = !slice_equals(value, SLICE("?0"));
+        else if (slice_equals(name, SLICE("u")) &&
+                 slice_to_number(value, NGHTTP2_EXTPRI_URGENCY_LOW, &urgency))
+            priority.urgency = (uint32_t)urgency;
+    }
+    set_priority(stream, priority);
+}
+
+/* nghttp2 sends replies one after the other, so a download would hold up a terminal beside it. */
+static void send_data(struct stream *base, struct piece piece, bool end)
+{
+    struct h2_stream *stream = CONTAINER_OF(base, struct h2_stream, stream);
+
+    if (!stream->has_priority && stream->in_engine &&
+        buffer_size(&stream->queue) + piece.bytes.size > BUFFER_FLOOR)
+        set_priority(stream, (nghttp2_extpri){ NGHTTP2_EXTPRI_DEFAULT_URGENCY, .inc = true });
+    h2_send_data(base, piece, end);
 }
 
 static void close_stream(struct stream *base)
@@ -162,8 +198,8 @@ static void close_stream(struct stream *base)
 
 static struct h2_stream *accept_stream(struct h2_session *session, int32_t id)
 {
-    static const struct stream_ops ops = { send_head, h2_send_data, h2_send_trailers,
-                                           h2_room,   h2_resume,    close_stream };
+    static const struct stream_ops ops = { send_head, send_data, h2_send_trailers,
+                                           h2_room,   h2_resume, close_stream };
     struct request *request = block_zeroed(sizeof *request);
 
     if (request == NULL)
@@ -191,27 +227,21 @@ static unsigned check_request(struct h2_server *self, const char **why)
     struct h2_fields *fields = &self->session.fields;
     struct head *head = &fields->head;
     struct slice host = head_value(head, FIELD_HOST);
-    bool has_target = head->upgrade.size > 0 || !head_is_connect(head);
 
     if (head->authority.size == 0)
         head->authority = host;
     if (fields->oversized) {
-        *why = fields->path_oversized ? "the path is too long" : "the head is too large";
+        *why = fields->path_oversized ? "the path is too long" : H2_HEAD_TOO_LARGE;
         return fields->path_oversized ? 414 : 431;
     }
     if (head->failed || self->head_bytes > h2_head_budget(&self->session)) {
         *why = "too much memory is taken by requests that wait for a reply";
         return 503;
     }
-    if (!is_authority(head->authority) ||
-        (host.size > 0 && !slice_equals_nocase(host, head->authority)))
-        *why = "the authority is not valid, or differs from Host";
-    else if (has_target && !is_origin_target(head->method, head->target))
-        *why = "the path is not valid";
-    else if (!read_content_length(head))
-        *why = "Content-Length must be given once, as a plain number";
-    if (*why != NULL)
+    if (host.size > 0 && (!is_authority(host) || !slice_equals_nocase(host, head->authority))) {
+        *why = "Host is not valid, or differs from the authority";
         return 400;
+    }
     *why = "only WebSocket can be opened by extended CONNECT";
     return head->upgrade.size == 0 || slice_equals_nocase(head->upgrade, SLICE("websocket")) ? 0
                                                                                              : 501;
@@ -231,7 +261,7 @@ static void on_head(struct h2_stream *stream, bool end)
     self->timing = BUSY;
     stream->has_final_head = true;
     h2_stream_own(stream);
-    request->asked_for_head = slice_equals(head->method, SLICE("HEAD"));
+    stream->asked_for_head = slice_equals(head->method, SLICE("HEAD"));
     if (refusal != 0) {
         h2_session_add_noise(&self->session, NOISE_PER_REFUSAL);
         server->service->on_refusal(server->owner, &stream->stream, &self->member.peer, head,
@@ -240,7 +270,8 @@ static void on_head(struct h2_stream *stream, bool end)
     }
     request->may_hold_reply = !head_is_connect(head) && !head_has(head, FIELD_EXPECT) &&
                               head->content_length < UPLOAD_SIZE_MAX;
-    stream->announced = head->content_length > 0 ? (uint64_t)head->content_length : 0;
+    if (head_has(head, FIELD_PRIORITY))
+        follow_priority(stream, head_value(head, FIELD_PRIORITY));
     request->head_size = (uint32_t)fields->size;
     self->head_bytes += fields->size;
     head_remove(head, HOP_BY_HOP_FIELDS);

@@ -64,27 +64,32 @@ static void blame_peer(struct h2_session *session, int32_t id, const char *why)
     h2_session_add_noise(session, NOISE_PER_FAULT);
 }
 
+static void refuse_message(struct h2_stream *stream, const char *why)
+{
+    blame_peer(stream->session, stream->id, why);
+    h2_screen_note_reset(stream->session, stream->id);
+    h2_stream_reset(stream, NGHTTP2_PROTOCOL_ERROR);
+}
+
 static int on_header(nghttp2_session *engine, const nghttp2_frame *frame, const uint8_t *name,
                      size_t name_size, const uint8_t *value, size_t value_size, uint8_t flags,
                      void *argument)
 {
     struct h2_session *session = argument;
-    bool can_be_answered = frame->headers.cat == NGHTTP2_HCAT_REQUEST;
+    const char *fault =
+        h2_fields_add(&session->fields, (struct slice){ (const char *)name, name_size },
+                      (struct slice){ (const char *)value, value_size });
 
-    if (h2_fields_add(&session->fields, (struct slice){ (const char *)name, name_size },
-                      (struct slice){ (const char *)value, value_size }) &&
-        (can_be_answered || !session->fields.oversized))
+    /* Only a request can be told that it is too large. */
+    if (session->fields.oversized && frame->headers.cat != NGHTTP2_HCAT_REQUEST)
+        fault = H2_HEAD_TOO_LARGE;
+    if (fault == NULL)
         return 0;
-    blame_peer(session, frame->hd.stream_id, "the head is too large");
-    h2_fields_clear(&session->fields);
-    return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
-}
+    struct h2_stream *stream = h2_stream_find(session, frame->hd.stream_id);
 
-/* Left to itself, nghttp2 1.52 resets the stream, but 1.68 drops the field and passes the rest. */
-static int on_invalid_header(nghttp2_session *engine, const nghttp2_frame *frame,
-                             const uint8_t *name, size_t name_size, const uint8_t *value,
-                             size_t value_size, uint8_t flags, void *argument)
-{
+    if (stream != NULL)
+        refuse_message(stream, fault);
+    h2_fields_clear(&session->fields);
     return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
 }
 
@@ -105,8 +110,13 @@ static int on_data(nghttp2_session *engine, uint8_t flags, int32_t id, const uin
     struct h2_stream *stream = h2_stream_find(session, id);
 
     h2_session_credit_progress(session);
-    if (stream != NULL)
-        h2_stream_take_data(stream, (struct slice){ (const char *)data, size });
+    if (stream == NULL)
+        return 0;
+    const char *fault = stream->given_up ? NULL : h2_check_body(stream, size, false);
+
+    if (fault != NULL)
+        refuse_message(stream, fault);
+    h2_stream_take_data(stream, (struct slice){ (const char *)data, size });
     return 0;
 }
 
@@ -132,10 +142,16 @@ static void pass_frame(struct h2_stream *stream, const nghttp2_frame *frame)
     uint8_t type = frame->hd.type;
     bool end = (type == NGHTTP2_DATA || type == NGHTTP2_HEADERS) &&
                (frame->hd.flags & NGHTTP2_FLAG_END_STREAM) != 0;
+    bool is_head = type == NGHTTP2_HEADERS && !stream->has_final_head;
+    const char *fault = type == NGHTTP2_HEADERS ? h2_check_block(stream, end) : NULL;
 
+    if (fault == NULL && end && !is_head)
+        fault = h2_check_body(stream, 0, true);
     stream->input_ended |= end;
     stream->reset_by_peer |= type == NGHTTP2_RST_STREAM;
-    if (type == NGHTTP2_HEADERS && !stream->has_final_head) {
+    if (fault != NULL) {
+        refuse_message(stream, fault);
+    } else if (is_head) {
         h2_session_credit_progress(session);
         session->role->on_head(stream, end);
     } else if (end) {
@@ -384,7 +400,6 @@ static void set_callbacks(nghttp2_session_callbacks *callbacks)
 {
     nghttp2_session_callbacks_set_on_begin_headers_callback(callbacks, on_begin_headers);
     nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
-    nghttp2_session_callbacks_set_on_invalid_header_callback(callbacks, on_invalid_header);
     nghttp2_session_callbacks_set_on_invalid_frame_recv_callback(callbacks, on_invalid_frame);
     nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
     nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
@@ -399,6 +414,7 @@ static void set_options(nghttp2_option *options)
     size_t largest_block = 4 * http_options.max_head_size;
 
     nghttp2_option_set_no_auto_window_update(options, 1);
+    nghttp2_option_set_no_http_messaging(options, 1);
     nghttp2_option_set_no_closed_streams(options, 1);
     nghttp2_option_set_max_send_header_block_length(options, largest_block + FRAME_SIZE);
     nghttp2_option_set_max_continuations(options, largest_block / FRAME_SIZE + 8);

@@ -41,6 +41,7 @@ void h2_stream_init(struct h2_stream *stream, struct h2_session *session,
 {
     stream->stream.ops = ops;
     stream->session = session;
+    stream->length = LENGTH_UNKNOWN;
     stream->timer.fire = on_timer;
     list_append(&session->streams, &stream->link);
 }
@@ -203,7 +204,9 @@ void h2_stream_take_data(struct h2_stream *stream, struct slice bytes)
     keep_connection_window_open(stream->session);
     /* The peer always has half of the window, since we reopen it at that point. */
     stream->session->promised = size_min(
-        size_minus(stream->announced, stream->received),
+        h2_is_server(stream->session) && stream->length > 0
+            ? size_minus((size_t)stream->length, stream->received)
+            : 0,
         size_minus(NGHTTP2_INITIAL_WINDOW_SIZE + (size_t)stream->granted, stream->withheld) / 2);
 }
 

@@ -25,32 +25,46 @@ struct move {
     size_t stray_size;
 };
 
-/* Both are tokens, among which only a letter's two cases differ in nothing but this bit. */
+#define CASE_BITS UINT64_C(0x2020202020202020)
+
+/* Known names have only letters, digits and hyphens, and among tokens only a letter's two cases
+ * differ in nothing but the case bit. */
 static inline __attribute__((always_inline)) bool same_name(const char *name, const char *known,
-                                                            size_t size)
+                                                            size_t size, uint64_t ignored)
 {
     uint64_t differences = 0;
 
 #pragma GCC unroll 4
     for (size_t at = 0; at < size; at += sizeof differences) {
-        uint64_t a = 0, b = 0;
+        uint64_t a = CASE_BITS, b = 0;
         size_t step = size_min(size, sizeof a), from = size_min(at, size - step);
 
         memcpy(&a, name + from, step);
         memcpy(&b, known + from, step);
-        differences |= a ^ b;
+        differences |= (a | ignored) ^ (b | CASE_BITS);
     }
-    return (differences & ~UINT64_C(0x2020202020202020)) == 0;
+    return differences == 0;
+}
+
+static inline __attribute__((always_inline)) enum field_id identify(struct slice name,
+                                                                    uint64_t ignored)
+{
+    /* The sizes and texts are constants, so this compiles to a jump and a few comparisons. */
+#define RETURN_IF_NAMED(id, text)                                                                  \
+    if (name.size == sizeof(text) - 1 && same_name(name.data, text, sizeof(text) - 1, ignored))    \
+        return FIELD_##id;
+    KNOWN_FIELDS(RETURN_IF_NAMED)
+    return FIELD_OTHER;
 }
 
 enum field_id field_identify(struct slice name)
 {
-    /* The sizes and texts are constants, so this compiles to a jump and a few comparisons. */
-#define RETURN_IF_NAMED(id, text)                                                                  \
-    if (name.size == sizeof(text) - 1 && same_name(name.data, text, sizeof(text) - 1))             \
-        return FIELD_##id;
-    KNOWN_FIELDS(RETURN_IF_NAMED)
-    return FIELD_OTHER;
+    return identify(name, CASE_BITS);
+}
+
+enum field_id field_identify_lower_case(struct slice name)
+{
+    return identify(name, 0);
 }
 
 struct slice field_name(enum field_id id)
@@ -165,7 +179,8 @@ each_text(struct head *head, void (*visit)(struct slice *text, struct move *move
     visit(&head->reason, move);
     visit(&head->upgrade, move);
     for (uint32_t i = 0; i < head->count; i++) {
-        visit(&head->fields[i].name, move);
+        if (head->fields[i].name.data != field_name(head->fields[i].id).data)
+            visit(&head->fields[i].name, move);
         visit(&head->fields[i].value, move);
     }
 }

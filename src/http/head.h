@@ -8,7 +8,7 @@
 #include "base/slice.h"
 
 /* The fields that we act on, each with the spelling that HTTP/1 peers expect. */
-#define KNOWN_FIELDS(X)                                                                            \
+#define FIELDS_WE_ACT_ON(X)                                                                        \
     X(ACCEPT, "Accept")                                                                            \
     X(AUTHORIZATION, "Authorization")                                                              \
     X(CDN_LOOP, "CDN-Loop")                                                                        \
@@ -43,6 +43,27 @@
     X(X_FORWARDED_PREFIX, "X-Forwarded-Prefix")                                                    \
     X(X_FORWARDED_PROTO, "X-Forwarded-Proto")                                                      \
     X(X_REAL_IP, "X-Real-IP")
+
+/* Fields that are only common. A known name needs no checking or copying. */
+#define COMMON_FIELDS(X)                                                                           \
+    X(ACCEPT_ENCODING, "Accept-Encoding")                                                          \
+    X(ACCEPT_LANGUAGE, "Accept-Language")                                                          \
+    X(ACCEPT_RANGES, "Accept-Ranges")                                                              \
+    X(ACCESS_TOKEN, "X-Access-Token")                                                              \
+    X(CACHE_CONTROL, "Cache-Control")                                                              \
+    X(DATE, "Date")                                                                                \
+    X(ETAG, "ETag")                                                                                \
+    X(FETCH_DEST, "Sec-Fetch-Dest")                                                                \
+    X(FETCH_MODE, "Sec-Fetch-Mode")                                                                \
+    X(FETCH_SITE, "Sec-Fetch-Site")                                                                \
+    X(IF_NONE_MATCH, "If-None-Match")                                                              \
+    X(LAST_MODIFIED, "Last-Modified")                                                              \
+    X(PRIORITY, "Priority")                                                                        \
+    X(SERVER, "Server")                                                                            \
+    X(USER_AGENT, "User-Agent")                                                                    \
+    X(VARY, "Vary")
+
+#define KNOWN_FIELDS(X) FIELDS_WE_ACT_ON(X) COMMON_FIELDS(X)
 
 #define AS_FIELD_ID(id, name) FIELD_##id,
 enum field_id {
@@ -98,6 +119,8 @@ static inline struct head head_without_fields(const struct head *head)
 
 /* name must be a token. */
 enum field_id field_identify(struct slice name);
+/* name may be any bytes, and must match in lower case. */
+enum field_id field_identify_lower_case(struct slice name);
 struct slice field_name(enum field_id id);
 
 void head_add_field(struct head *head, struct field field);

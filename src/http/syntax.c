@@ -1,18 +1,26 @@
 #include "http/syntax.h"
 
+#include <endian.h>
+
 enum {
     TOKEN = 1,
     HOST = 2,
-    BOTH = TOKEN | HOST
+    CAPITAL = 4,
+    BOTH = TOKEN | HOST,
+    VECTOR_SIZE = 16
 };
 
-#define EACH_BYTE(value) (UINT64_C(0x0101010101010101) * (value))
-
 static const uint8_t kinds[256] = {
-    ['0' ... '9'] = BOTH, ['A' ... 'Z'] = BOTH, ['a' ... 'z'] = BOTH, ['!'] = BOTH, ['$'] = BOTH,
-    ['%'] = BOTH,         ['&'] = BOTH,         ['\''] = BOTH,        ['*'] = BOTH, ['+'] = BOTH,
-    ['-'] = BOTH,         ['.'] = BOTH,         ['_'] = BOTH,         ['~'] = BOTH, ['#'] = TOKEN,
-    ['^'] = TOKEN,        ['`'] = TOKEN,        ['|'] = TOKEN,        [':'] = HOST, ['['] = HOST,
+    ['0' ... '9'] = BOTH, ['A' ... 'Z'] = BOTH | CAPITAL,
+    ['a' ... 'z'] = BOTH, ['!'] = BOTH,
+    ['$'] = BOTH,         ['%'] = BOTH,
+    ['&'] = BOTH,         ['\''] = BOTH,
+    ['*'] = BOTH,         ['+'] = BOTH,
+    ['-'] = BOTH,         ['.'] = BOTH,
+    ['_'] = BOTH,         ['~'] = BOTH,
+    ['#'] = TOKEN,        ['^'] = TOKEN,
+    ['`'] = TOKEN,        ['|'] = TOKEN,
+    [':'] = HOST,         ['['] = HOST,
     [']'] = HOST,
 };
 
@@ -25,17 +33,33 @@ static size_t span_of_kind(struct slice text, unsigned kind)
     return size;
 }
 
-/* Up to the first byte that is below lowest or is DEL, eight bytes at a time. */
+/* The index of the first of 16 bytes that is below lowest or is DEL; 16 when none is. */
+static inline size_t first_byte_outside(const char *at, unsigned char lowest)
+{
+    unsigned char __attribute__((vector_size(VECTOR_SIZE))) bytes;
+    uint64_t halves[2];
+
+    memcpy(&bytes, at, sizeof bytes);
+    bytes = (__typeof__(bytes))((bytes < lowest) | (bytes == 0x7f));
+    memcpy(halves, &bytes, sizeof halves);
+    if ((halves[0] | halves[1]) == 0)
+        return VECTOR_SIZE;
+    size_t half = halves[0] == 0;
+
+    return half * sizeof *halves + (size_t)__builtin_ctzll(le64toh(halves[half])) / 8;
+}
+
+/* Up to the first byte that is below lowest or is DEL. The last step may overlap the one before. */
 static inline size_t span_from(struct slice text, unsigned char lowest)
 {
     size_t size = 0;
 
-    for (uint64_t word; size + sizeof word <= text.size; size += sizeof word) {
-        memcpy(&word, text.data + size, sizeof word);
-        uint64_t below = word - EACH_BYTE(lowest), is_del = (word ^ EACH_BYTE(0x7f)) - EACH_BYTE(1);
+    if (text.size >= VECTOR_SIZE) {
+        size_t last = text.size - VECTOR_SIZE, good;
 
-        if (((below | is_del) & ~word & EACH_BYTE(0x80)) != 0)
-            break;
+        while ((good = first_byte_outside(text.data + size, lowest)) == VECTOR_SIZE && size < last)
+            size = size_min(size + VECTOR_SIZE, last);
+        return size + good;
     }
     while (size < text.size && (unsigned char)text.data[size] >= lowest && text.data[size] != 0x7f)
         size++;
@@ -66,6 +90,15 @@ size_t span_field_value(struct slice text)
 bool is_token(struct slice text)
 {
     return text.size > 0 && span_token(text) == text.size;
+}
+
+bool is_lower_case_token(struct slice text)
+{
+    size_t size = 0;
+
+    while (size < text.size && (kinds[(unsigned char)text.data[size]] & (TOKEN | CAPITAL)) == TOKEN)
+        size++;
+    return size > 0 && size == text.size;
 }
 
 bool is_authority(struct slice text)
@@ -103,5 +136,6 @@ bool read_content_length(struct head *head)
 
 void clean_trailers(struct head *trailers)
 {
-    head_remove(trailers, ~FIELD_BIT(FIELD_OTHER));
+#define AS_MEMBER(id, name) | FIELD_BIT(FIELD_##id)
+    head_remove(trailers, 0 FIELDS_WE_ACT_ON(AS_MEMBER));
 }

@@ -16,6 +16,7 @@ size_t span_target(struct slice text);
 size_t span_field_value(struct slice text);
 
 bool is_token(struct slice text);
+bool is_lower_case_token(struct slice text);
 /* A host with an optional port, and no user. */
 bool is_authority(struct slice text);
 /* A path with an optional query, or the "*" of OPTIONS. */
