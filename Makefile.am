@@ -29,6 +29,7 @@ include src/proxy/sources.am
 include src/admin/sources.am
 include src/profiles/sources.am
 include src/app/sources.am
+include src/pages.am
 
 include tests/unit/base.am
 include tests/unit/store.am

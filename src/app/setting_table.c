@@ -235,8 +235,8 @@ static const struct setting common[] = {
       .traits = SETTING_FIXED },
     { "access-log", &value_log, FIELD(access_log),
       "Write a JSON line for each request to this file, or with `-` to standard output, or `off`. "
-      "A reload opens the file anew.",
-      "off" },
+      "A reload opens the file anew. `readable` writes short lines for people to standard output.",
+      "off", "readable" },
     { "drain-delay", &value_duration, FIELD(drain_delay_ms),
       "After SIGTERM, go on accepting for this long while `/readyz` says 503.",
       "15s", "0s", RANGE("0", "1h") },

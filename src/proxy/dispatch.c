@@ -7,6 +7,7 @@
 #include "base/metric.h"
 #include "proxy/access.h"
 #include "proxy/exchange.h"
+#include "proxy/failure_page.h"
 #include "proxy/pass.h"
 #include "proxy/plan.h"
 #include "proxy/request_kind.h"
@@ -141,6 +142,9 @@ static void hold_until_awake(struct exchange *exchange, const struct route *rout
     enum failure failure = wake_wait(&dispatch->wake, &dispatch->target, route,
                                      exchange->proxy->options, &pause_ms, &detail);
 
+    if (failure == FAILURE_NONE &&
+        failure_page_beats_waiting(dispatch->request, clock_now_us() - dispatch->started_us))
+        failure = FAILURE_WAKING;
     if (failure == FAILURE_NONE)
         look_again_after(exchange, pause_ms);
     else
@@ -180,9 +184,8 @@ static void follow_route(struct exchange *exchange, const struct route *route,
     struct dial_target dial;
     const char *detail = NULL;
 
-    if (options->access_log != NULL)
-        dispatch->route = route_retain(route);
     if (link_seconds > 0) {
+        dispatch->route = route_retain(route);
         pass_send_trade(exchange->client, dispatch->request, link_seconds);
         exchange_settle(exchange, 303, NULL);
         exchange_finish(exchange, ENDED_WHOLE, NULL);
@@ -191,6 +194,9 @@ static void follow_route(struct exchange *exchange, const struct route *route,
     enum failure failure =
         plan_route(dispatch->request, options, &dispatch->target, route, &dial, &detail);
 
+    /* For the journal, where no pin will say which route it was. */
+    if (failure != FAILURE_NONE || dispatch->dial_failure != FAILURE_NONE || entry == NULL)
+        dispatch->route = route_retain(route);
     if (failure == FAILURE_PAUSED)
         hold_until_awake(exchange, route);
     else if (failure != FAILURE_NONE)

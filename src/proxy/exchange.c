@@ -12,6 +12,13 @@ static void count_exchange(struct proxy *proxy, int change)
     metric_set(&open_streams, 0, (int64_t)proxy->exchange_count);
 }
 
+static const struct route *route_of(const struct exchange *exchange)
+{
+    if (exchange->dispatch->route != NULL || exchange->sandbox == NULL)
+        return exchange->dispatch->route;
+    return route_pinned(&exchange->sandbox->pin);
+}
+
 void exchange_settle(struct exchange *exchange, unsigned status,
                      const struct failure_report *failure)
 {
@@ -19,7 +26,7 @@ void exchange_settle(struct exchange *exchange, unsigned status,
     const struct outcome outcome = { dispatch->request,
                                      dispatch->peer,
                                      &dispatch->target,
-                                     dispatch->route,
+                                     route_of(exchange),
                                      dispatch->started_us,
                                      dispatch->bytes_received,
                                      status,
@@ -58,7 +65,8 @@ void exchange_fail(struct exchange *exchange, enum failure failure, const char *
 
     if (dispatch != NULL) {
         struct failure_report report = { failure, detail, target_id(&dispatch->target),
-                                         dispatch->target.port };
+                                         dispatch->target.port,
+                                         .options = exchange->proxy->options };
 
         journal_new_request_id(report.request_id);
         exchange_settle(exchange,

@@ -37,7 +37,7 @@ struct dispatch {
     const struct http_peer *peer;
     struct buffer body; /* all of it so far, unless body_is_dropped */
     struct head *trailers;
-    const struct route *route; /* held while a dial or the access log needs it */
+    const struct route *route; /* held while a dial or the journal needs it */
     struct task start;
     struct route_waiter lookup;
     struct miss miss;

@@ -91,14 +91,6 @@ static void make_json(struct reply *reply)
                                                 "requestId", report->request_id, REQUEST_ID_SIZE));
 }
 
-static void make_page(struct reply *reply)
-{
-    head_add_known(&reply->head, FIELD_CONTENT_TYPE, SLICE("text/html; charset=utf-8"));
-    head_add(&reply->head, SLICE("Content-Security-Policy"),
-             SLICE("default-src 'none'; style-src 'unsafe-inline'"));
-    failure_page_write(&reply->wording.body, reply->report, reply->wording.message);
-}
-
 static void make_grpc_status(struct reply *reply, const struct head *request)
 {
     const char *status = reply->wording.grpc_status;
@@ -196,7 +188,7 @@ static void make_reply(struct reply *reply, const struct head *request)
         make_connect_end(reply, request);
         break;
     case FORM_PAGE:
-        make_page(reply);
+        failure_page_write(&reply->head, &reply->wording, request, reply->report);
         break;
     case FORM_JSON:
         make_json(reply);

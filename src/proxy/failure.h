@@ -64,6 +64,7 @@
     X(API_UNREACHABLE, "api_unreachable", 503, "destination_unavailable",                          \
       "The control plane cannot be reached")                                                       \
     X(PAUSED, "sandbox_paused", 503, "destination_unavailable", "The sandbox is paused")           \
+    X(WAKING, "sandbox_waking", 503, "destination_unavailable", "The sandbox is waking up")        \
     X(RESUME_FAILED, "resume_failed", 503, "destination_unavailable",                              \
       "The sandbox is paused, and could not be resumed")                                           \
     X(NOT_READY, "not_ready", 503, "proxy_internal_error", "The gateway is not ready")             \
@@ -99,6 +100,7 @@ struct failure_report {
     struct slice sandbox_id;
     uint16_t port;
     char request_id[REQUEST_ID_SIZE];
+    const struct proxy_options *options; /* for a page's advice; may be NULL */
 };
 
 /* In the order in which they are tried on a request. */

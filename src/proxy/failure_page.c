@@ -1,12 +1,56 @@
 #include "proxy/failure_page.h"
 
-static const char style[] =
-    ":root{color-scheme:light dark}"
-    "body{font:17px/1.5 system-ui,sans-serif;max-width:38em;margin:18vh auto 0;padding:0 1.5em}"
-    "h1{font-size:1.5em;line-height:1.25;margin:.3em 0 .7em}"
-    "small,dt{opacity:.65}"
-    "dl{display:grid;grid-template-columns:max-content 1fr;gap:.2em 1.5em}"
-    "dd{margin:0;font-family:ui-monospace,monospace;overflow-wrap:anywhere}";
+#include <openssl/evp.h>
+#include <openssl/sha.h>
+#include <stdio.h>
+
+#include "page_files.h"
+#include "proxy/failure_advice.h"
+#include "proxy/options.h"
+#include "proxy/request_kind.h"
+
+enum {
+    /* Most sandboxes wake sooner, and then no page flashes by. */
+    BLANK_WAIT_US = 1500 * 1000,
+    BASE64_DIGEST_SIZE = 4 * ((SHA256_DIGEST_LENGTH + 2) / 3) + 1,
+};
+
+#define POLICY "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+
+/* A reload would send anything else a second time. */
+static bool may_reload(const struct head *request)
+{
+    return slice_equals(request->method, SLICE("GET"));
+}
+
+bool failure_page_beats_waiting(const struct head *request, uint64_t waited_us)
+{
+    /* Some libraries ask for HTML too, but only browsers send one of these. */
+    return waited_us >= BLANK_WAIT_US && may_reload(request) && request_is_navigation(request) &&
+           (head_value_named(request, SLICE("Sec-Fetch-Mode")).size > 0 ||
+            head_value_named(request, SLICE("Upgrade-Insecure-Requests")).size > 0);
+}
+
+bool failure_page_is_asking(const struct head *request)
+{
+    return slice_equals(request->method, SLICE("OPTIONS")) &&
+           head_value_named(request, SLICE("Sandgate-Waiting")).size > 0;
+}
+
+/* Lets our one script run, and ask its own origin. Empty when memory has run out. */
+static struct slice policy_with_script(void)
+{
+    static _Thread_local char policy[sizeof POLICY + BASE64_DIGEST_SIZE + 64];
+    unsigned char digest[SHA256_DIGEST_LENGTH], text[BASE64_DIGEST_SIZE];
+
+    if (policy[0] == '\0' &&
+        SHA256((const unsigned char *)FILE_failure_js, sizeof FILE_failure_js - 1, digest)) {
+        EVP_EncodeBlock(text, digest, sizeof digest);
+        snprintf(policy, sizeof policy, POLICY "; connect-src 'self'; script-src 'sha256-%s'",
+                 text);
+    }
+    return slice_of(policy);
+}
 
 static void append_escaped(struct buffer *page, struct slice text)
 {
@@ -18,24 +62,85 @@ static void append_escaped(struct buffer *page, struct slice text)
     }
 }
 
-void failure_page_write(struct buffer *page, const struct failure_report *report,
-                        const char *message)
+static void append_value(struct buffer *page, struct slice name, const struct head *request,
+                         const struct failure_report *report)
 {
-    const struct failure_info *info = failure_info(report->failure);
-    struct slice status = status_reason(info->status);
+    const struct proxy_options *options = report->options;
+    struct slice port;
+    uint16_t number;
 
-    buffer_printf(page,
-                  "<!doctype html>\n<html lang=en><meta charset=utf-8>"
-                  "<meta name=viewport content=\"width=device-width,initial-scale=1\">"
-                  "<title>%u %.*s</title><style>%s</style>\n<small>%u %.*s</small><h1>",
-                  info->status, SLICE_ARGS(status), style, info->status, SLICE_ARGS(status));
-    append_escaped(page, slice_of(message));
-    buffer_append(page, SLICE("</h1>\n<dl>"));
+    if (slice_equals(name, SLICE("id"))) {
+        append_escaped(page, report->sandbox_id);
+    } else if (slice_equals(name, SLICE("port"))) {
+        buffer_printf(page, "%u", report->port);
+    } else if (slice_equals(name, SLICE("gateway"))) {
+        append_escaped(page, slice_of(options->domain_count > 0 ? options->domains[0] : "DOMAIN"));
+        authority_split(request->authority, &port);
+        if (port_parse(port, &number))
+            buffer_printf(page, ":%u", number);
+    }
+}
+
+static void append_filled(struct buffer *page, const char *pattern, const struct head *request,
+                          const struct failure_report *report)
+{
+    for (struct slice rest = slice_of(pattern); rest.size > 0;) {
+        buffer_append(page, slice_split(&rest, '{'));
+        append_value(page, slice_split(&rest, '}'), request, report);
+    }
+}
+
+static void append_facts(struct buffer *page, const struct failure_report *report)
+{
+    buffer_append(page, SLICE("<dl>"));
     if (report->sandbox_id.size > 0) {
         buffer_append(page, SLICE("<dt>Sandbox<dd>"));
         append_escaped(page, report->sandbox_id);
         buffer_printf(page, "<dt>Port<dd>%u", report->port);
     }
-    buffer_printf(page, "<dt>Reason<dd>%s<dt>Request<dd>%.*s</dl></html>\n", info->reason,
-                  REQUEST_ID_SIZE, report->request_id);
+    buffer_printf(page, "<dt>Reason<dd>%s<dt>Request<dd>%.*s</dl>\n",
+                  failure_info(report->failure)->reason, REQUEST_ID_SIZE, report->request_id);
+}
+
+/* Our own message may go on with what was expected, or with the cause. A dialect's is left whole.
+ */
+static struct slice heading_of(struct slice message, struct slice ours)
+{
+    return slice_starts_with(message, ours) ? slice_split(&ours, ';') : message;
+}
+
+void failure_page_write(struct head *reply, struct failure_wording *wording,
+                        const struct head *request, const struct failure_report *report)
+{
+    const struct failure_info *info = failure_info(report->failure);
+    struct buffer *page = &wording->body;
+    struct advice advice = failure_advice(report);
+    bool waits = advice.waiting_helps && may_reload(request);
+    struct slice policy = waits ? policy_with_script() : SLICE(POLICY),
+                 heading = heading_of(slice_of(wording->message), slice_of(info->message)),
+                 status = status_reason(reply->status);
+
+    page->failed |= policy.size == 0;
+    head_add_known(reply, FIELD_CONTENT_TYPE, SLICE("text/html; charset=utf-8"));
+    head_add(reply, SLICE("Content-Security-Policy"), policy);
+    /* The empty icon spares the gateway a second request that must fail too. */
+    buffer_append(page,
+                  SLICE("<!doctype html>\n<html lang=en><meta charset=utf-8>"
+                        "<meta name=viewport content=\"width=device-width,initial-scale=1\">"
+                        "<link rel=icon href=data:,><style>" FILE_failure_css "</style><title>"));
+    append_escaped(page, heading);
+    buffer_printf(page, "</title>\n<main%s><p class=status>%u %.*s<h1>",
+                  waits ? " class=waits" : "", reply->status, SLICE_ARGS(status));
+    append_escaped(page, heading);
+    buffer_append(page, SLICE("</h1>\n"));
+    if (report->detail != NULL && heading.data != wording->message) {
+        buffer_append(page, SLICE("<p class=cause>"));
+        append_escaped(page, slice_of(report->detail));
+    }
+    append_filled(page, advice.html, request, report);
+    if (waits)
+        buffer_printf(page, "\n<p id=watch role=status data-reason=%s></p>", info->reason);
+    append_facts(page, report);
+    buffer_append(page, waits ? SLICE("</main><script>" FILE_failure_js "</script></html>\n")
+                              : SLICE("</main></html>\n"));
 }

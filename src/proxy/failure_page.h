@@ -1,11 +1,17 @@
-/* The page that a person sees when a browser's navigation fails. */
+/* The page that a person sees when a browser's navigation fails: what happened, and what to do.
+ * Where waiting helps, it asks again by script, and reloads once the app answers. */
 #ifndef SANDGATE_PROXY_FAILURE_PAGE_H
 #define SANDGATE_PROXY_FAILURE_PAGE_H
 
-#include "base/buffer.h"
 #include "proxy/failure.h"
 
-void failure_page_write(struct buffer *page, const struct failure_report *report,
-                        const char *message);
+/* Writes the wording's body, and adds the fields that describe it. */
+void failure_page_write(struct head *reply, struct failure_wording *wording,
+                        const struct head *request, const struct failure_report *report);
+
+/* Would a person, who has waited this long for a paused sandbox, rather see a page? */
+bool failure_page_beats_waiting(const struct head *request, uint64_t waited_us);
+/* Is this such a page, asking again? */
+bool failure_page_is_asking(const struct head *request);
 
 #endif

@@ -14,6 +14,12 @@ struct api_options {
     bool tls;
 };
 
+enum log_style {
+    LOG_JSON,
+    LOG_READABLE,
+    LOG_COLOURED /* readable, for a terminal */
+};
+
 struct proxy_options {
     const struct dialect *dialect; /* never NULL */
     /* In lower case, with no dot at either end. With none, any domain will do. */
@@ -45,6 +51,7 @@ struct proxy_options {
     uint64_t max_wake_waiters;
 
     struct sink *access_log; /* NULL for none */
+    enum log_style log_style;
 
     SSL_CTX *upstream_tls; /* never NULL */
     uint64_t connect_timeout_ms;

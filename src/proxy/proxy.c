@@ -20,7 +20,7 @@ struct proxy *proxy_new(struct route_cache *routes, const struct proxy_options *
 void proxy_configure(struct proxy *proxy, const struct proxy_options *options)
 {
     proxy->options = options;
-    journal_use(&proxy->journal, options->access_log);
+    journal_use(&proxy->journal, options);
     proxy->pool.idle_timeout_ms = options->upstream_idle_timeout_ms;
 }
 

@@ -57,6 +57,8 @@ struct route_pin_events {
 struct route_pin *route_entry_pin(const struct route_entry *entry);
 /* Pins that run. False when memory has run out. */
 bool route_pin(struct route_entry *entry, struct route_pin *pin);
+/* The latest route of its run; NULL if it pins none. Valid until the caller returns to the loop. */
+const struct route *route_pinned(const struct route_pin *pin);
 void route_unpin(struct route_pin *pin);
 
 #endif

@@ -191,6 +191,15 @@ bool route_pin(struct route_entry *entry, struct route_pin *pin)
     return true;
 }
 
+const struct route *route_pinned(const struct route_pin *pin)
+{
+    const struct run *run = pin->state;
+
+    if (run == NULL)
+        return NULL;
+    return run->state == RUN_CURRENT ? run->entry->route : run->route;
+}
+
 void route_unpin(struct route_pin *pin)
 {
     struct run *run = pin->state;

@@ -184,6 +184,13 @@ static struct route_entry *entry_of(const struct route_pin *pin)
     return NULL;
 }
 
+const struct route *route_pinned(const struct route_pin *pin)
+{
+    const struct route_entry *entry = entry_of(pin);
+
+    return entry == NULL ? NULL : entry->route;
+}
+
 void route_unpin(struct route_pin *pin)
 {
     struct route_entry *entry = entry_of(pin);
