@@ -284,6 +284,8 @@ void gateway_drain_own_ports(struct gateway *gateway)
     struct front *fronts[] = { &gateway->admin_front, &gateway->probe_front,
                                &gateway->annex_front };
 
+    if (gateway->started->platform->hand_over != NULL)
+        gateway->started->platform->hand_over(gateway->platform_state);
     for (size_t i = 0; i < COUNT_OF(fronts); i++) {
         front_stop_listening(fronts[i]);
         http_server_drain(fronts[i]->server);

@@ -42,6 +42,8 @@ struct platform {
     const char *(*why_unready)(void *state);
     /* The process has been told to drain; not called when it hands over to a successor. */
     void (*drain)(void *state);
+    /* A successor has taken over, and this process only finishes its streams. */
+    void (*hand_over)(void *state);
     /* Once workers have no exchanges left, if start() was called, and even if that failed. */
     void (*stop)(void *state);
 };

@@ -139,8 +139,9 @@ static void hold_until_awake(struct exchange *exchange, const struct route *rout
     struct dispatch *dispatch = exchange->dispatch;
     const char *detail = NULL;
     uint64_t pause_ms = 0;
-    enum failure failure = wake_wait(&dispatch->wake, &dispatch->target, route,
-                                     exchange->proxy->options, &pause_ms, &detail);
+    const struct routed_request routed = { dispatch->request, &dispatch->target, route,
+                                           exchange->proxy->options };
+    enum failure failure = wake_wait(&dispatch->wake, &routed, &pause_ms, &detail);
 
     if (failure == FAILURE_NONE &&
         failure_page_beats_waiting(dispatch->request, clock_now_us() - dispatch->started_us))

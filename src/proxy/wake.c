@@ -27,6 +27,8 @@ struct resume_call {
     struct wake_waiter waiter;
     struct http_client *client;
     struct timer finish;
+    const struct resume_wording *wording; /* NULL for the native one */
+    void *dialect_state;
     SSL_CTX *tls;
     char host[HOST_NAME_SIZE];
 };
@@ -116,9 +118,11 @@ static void on_reply(void *owner, const struct http_reply *reply)
     timer_start(&call->finish, status / 100 == 2 ? 0 : AFTER_FAILURE_MS);
     if (status / 100 == 2) {
         metric_add(&resumes, 0, 1);
+        if (call->wording != NULL)
+            call->wording->on_resumed(call->dialect_state, usage_id(usage));
         return;
     }
-    note_failure(usage, failure_of_reply(status));
+    note_failure(usage, call->wording != NULL ? FAILURE_RESUME_FAILED : failure_of_reply(status));
     if (reply->head == NULL)
         log_warning_rarely("cannot call resume-url: %s", reply->failure);
     else if (usage->wake_failure == FAILURE_RESUME_FAILED)
@@ -126,40 +130,61 @@ static void on_reply(void *owner, const struct http_reply *reply)
                            SLICE_ARGS(usage_id(usage)));
 }
 
-static bool send_request(struct resume_call *call, const struct target *target,
-                         const struct route *route, const struct proxy_options *options)
+static char *native_body(const struct routed_request *routed)
 {
+    const struct target *target = routed->target;
+    const struct route *route = routed->route;
     json_t *json =
         json_pack("{s:s%, s:i, s:s*, s:s*, s:s*}", "sandboxId", target->id, (size_t)target->id_size,
                   "port", (int)target->port, "execution", route_execution(route), "owner",
                   route_owner(route), "node", route_node(route));
     char *body = json_dumps(json, JSON_COMPACT);
-    struct head head = { .method = SLICE("POST"), .target = slice_of(options->resume_path) };
-    struct buffer bearer = { 0 };
 
-    head_add_known(&head, FIELD_CONTENT_TYPE, SLICE("application/json"));
+    json_decref(json);
+    return body;
+}
+
+static bool send_request(struct resume_call *call, const struct routed_request *routed)
+{
+    const struct proxy_options *options = routed->options;
+    struct head head = { .method = SLICE("POST") };
+    struct buffer target = { 0 }, bearer = { 0 };
+    char *body = NULL;
+
+    buffer_append(&target, slice_of(options->resume_path));
+    if (call->wording != NULL) {
+        buffer_append(&target, strchr(options->resume_path, '?') == NULL ? SLICE("?") : SLICE("&"));
+        call->wording->write_query(routed, &target);
+    } else {
+        head_add_known(&head, FIELD_CONTENT_TYPE, SLICE("application/json"));
+        body = native_body(routed);
+        head.failed |= body == NULL;
+    }
+    head.target = buffer_view(&target);
     if (options->resume_token != NULL) {
         buffer_printf(&bearer, "Bearer %s", options->resume_token);
         head_add_known(&head, FIELD_AUTHORIZATION, buffer_view(&bearer));
     }
-    bool sent = body != NULL && !bearer.failed && !head.failed &&
+    bool sent = !target.failed && !bearer.failed && !head.failed &&
                 http_client_call(call->client, &head, slice_of(body), on_reply, call);
 
+    buffer_clear(&target);
     buffer_clear(&bearer);
     head_release(&head);
     free(body);
-    json_decref(json);
     return sent;
 }
 
-static bool start_call(const struct target *target, const struct route *route,
-                       const struct proxy_options *options)
+static bool start_call(const struct routed_request *routed)
 {
+    const struct proxy_options *options = routed->options;
     struct resume_call *call = block_zeroed(sizeof *call);
 
     if (call == NULL)
         return false;
     call->finish.fire = finish_call;
+    call->wording = options->dialect->resume;
+    call->dialect_state = options->dialect->state;
     call->tls = options->resume.tls ? options->upstream_tls : NULL;
     tls_context_hold(call->tls);
     slice_copy(call->host, slice_first(slice_of(options->resume.host), sizeof call->host - 1));
@@ -174,15 +199,14 @@ static bool start_call(const struct target *target, const struct route *route,
         .timeout_ms = options->wake_timeout_ms,
         .max_reply_size = REPLY_MAX,
     });
-    if (call->client != NULL && start_waiting(&call->waiter, target_id(target)) &&
-        send_request(call, target, route, options))
+    if (call->client != NULL && start_waiting(&call->waiter, target_id(routed->target)) &&
+        send_request(call, routed))
         return true;
     finish_call(&call->finish);
     return false;
 }
 
-static void call_unless_claimed(struct usage *usage, const struct target *target,
-                                const struct route *route, const struct proxy_options *options)
+static void call_unless_claimed(struct usage *usage, const struct routed_request *routed)
 {
     uint64_t until = usage->wake_claimed_until, now = clock_now();
 
@@ -191,22 +215,28 @@ static void call_unless_claimed(struct usage *usage, const struct target *target
     /* Cleared first, so that nobody takes the last call's failure for this one's. */
     usage->wake_failure = FAILURE_NONE;
     if (atomic_compare_exchange_strong(&usage->wake_claimed_until, &until,
-                                       now + options->wake_timeout_ms) &&
-        !start_call(target, route, options))
+                                       now + routed->options->wake_timeout_ms) &&
+        !start_call(routed))
         note_failure(usage, FAILURE_OVERLOADED);
 }
 
-enum failure wake_wait(struct wake_waiter *waiter, const struct target *target,
-                       const struct route *route, const struct proxy_options *options,
+enum failure wake_wait(struct wake_waiter *waiter, const struct routed_request *routed,
                        uint64_t *pause_ms, const char **detail)
 {
+    const struct proxy_options *options = routed->options;
+
+    if (route_is_pausing(routed->route)) {
+        *detail = "it cannot be resumed until the pause is complete";
+        return FAILURE_PAUSED;
+    }
     if (options->resume.host == NULL)
         return FAILURE_PAUSED;
     /* The first look may have been at a stale route: read it again before waking anything. */
     if (waiter->usage == NULL) {
         *pause_ms = 0;
         waiter->deadline = clock_now() + options->wake_timeout_ms;
-        if (all_waiters < options->max_wake_waiters && start_waiting(waiter, target_id(target)) &&
+        if (all_waiters < options->max_wake_waiters &&
+            start_waiting(waiter, target_id(routed->target)) &&
             waiter->usage->wake_waiters <= (options->max_wake_waiters + SHARES - 1) / SHARES)
             return FAILURE_NONE;
         *detail = "too many requests wait for paused sandboxes";
@@ -216,7 +246,7 @@ enum failure wake_wait(struct wake_waiter *waiter, const struct target *target,
         *detail = "it did not wake in time";
         return FAILURE_PAUSED;
     }
-    call_unless_claimed(waiter->usage, target, route, options);
+    call_unless_claimed(waiter->usage, routed);
     *pause_ms = POLL_MS;
     return waiter->usage->wake_failure;
 }

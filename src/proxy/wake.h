@@ -12,10 +12,18 @@ struct wake_waiter {
     uint64_t deadline;
 };
 
+/* For a platform whose resume call is an empty POST with a query, and whose statuses tell only
+ * success from failure. Both run on a worker. */
+struct resume_wording {
+    /* Appends the query, without its question mark. */
+    void (*write_query)(const struct routed_request *routed, struct buffer *target);
+    /* The call has succeeded. state is the dialect's. */
+    void (*on_resumed)(void *state, struct slice id);
+};
+
 /* For an authorised request that has found the route paused. With FAILURE_NONE the caller is to
  * look again after *pause_ms, and call this again if it is still paused. */
-enum failure wake_wait(struct wake_waiter *waiter, const struct target *target,
-                       const struct route *route, const struct proxy_options *options,
+enum failure wake_wait(struct wake_waiter *waiter, const struct routed_request *routed,
                        uint64_t *pause_ms, const char **detail);
 /* Harmless when it does not wait. */
 void wake_stop_waiting(struct wake_waiter *waiter, bool is_awake);
