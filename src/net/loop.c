@@ -7,6 +7,7 @@
 #include "base/invariant.h"
 #include "base/metric.h"
 #include "net/conn.h"
+#include "net/mailbox.h"
 #include "net/pipe.h"
 #include "net/resolver.h"
 #include "net/timer.h"
@@ -77,6 +78,7 @@ static void finish_tasks(void)
 
 void loop_close(void)
 {
+    mailbox_close_own();
     finish_tasks();
     conns_close();
     finish_tasks();

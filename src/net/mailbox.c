@@ -15,6 +15,8 @@ struct mailbox {
     struct event *event;
 };
 
+static _Thread_local struct mailbox *own;
+
 static void deliver_all(evutil_socket_t fd, short events, void *argument)
 {
     struct mailbox *mailbox = argument;
@@ -59,6 +61,19 @@ void mailbox_close(struct mailbox *mailbox)
         close(mailbox->bell);
     pthread_mutex_destroy(&mailbox->lock);
     free(mailbox);
+}
+
+struct mailbox *mailbox_of_thread(void)
+{
+    if (own == NULL)
+        own = mailbox_open();
+    return own;
+}
+
+void mailbox_close_own(void)
+{
+    mailbox_close(own);
+    own = NULL;
 }
 
 void mailbox_post(struct mailbox *mailbox, struct letter *letter)

@@ -17,6 +17,11 @@ struct mailbox *mailbox_open(void);
 /* Delivers what is left. Nobody may post any more. */
 void mailbox_close(struct mailbox *mailbox);
 
+/* The calling thread's own, for replies. It lasts as long as the loop. NULL on failure. */
+struct mailbox *mailbox_of_thread(void);
+/* For the loop. */
+void mailbox_close_own(void);
+
 /* From any thread. Neither can fail. */
 void mailbox_post(struct mailbox *mailbox, struct letter *letter);
 /* Posts, and empties, a list of letters for the price of one. */

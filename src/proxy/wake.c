@@ -45,7 +45,7 @@ static const char *const results[] = { "ok", "failed" };
 
 METRIC(held, "sandgate_wake_waiters", METRIC_GAUGE,
        "Requests held for paused sandboxes, and resume calls under way.", .read = read_waiters);
-METRIC(resumes, "sandgate_resume_calls_total", METRIC_COUNTER, "Calls to resume-url.",
+METRIC(resumes, "sandgate_resume_calls_total", METRIC_COUNTER, "Calls to resume a sandbox.",
        METRIC_LABEL("result", results));
 
 static bool start_waiting(struct wake_waiter *waiter, struct slice id)
@@ -56,6 +56,21 @@ static bool start_waiting(struct wake_waiter *waiter, struct slice id)
     waiter->usage->wake_waiters++;
     all_waiters++;
     return true;
+}
+
+enum failure wake_take_place(struct wake_waiter *waiter, const struct target *target,
+                             const struct proxy_options *options, const char **detail)
+{
+    if (all_waiters < options->max_wake_waiters && start_waiting(waiter, target_id(target)) &&
+        waiter->usage->wake_waiters <= (options->max_wake_waiters + SHARES - 1) / SHARES)
+        return FAILURE_NONE;
+    *detail = "too many requests wait for paused sandboxes";
+    return FAILURE_OVERLOADED;
+}
+
+void wake_count_call(bool succeeded)
+{
+    metric_add(&resumes, !succeeded, 1);
 }
 
 static void shorten_claim(struct usage *usage, uint64_t ms)
@@ -94,7 +109,7 @@ static void finish_call(struct timer *timer)
 
 static void note_failure(struct usage *usage, enum failure failure)
 {
-    metric_add(&resumes, 1, 1);
+    wake_count_call(false);
     usage->wake_failure = failure;
     shorten_claim(usage, AFTER_FAILURE_MS);
 }
@@ -117,9 +132,7 @@ static void on_reply(void *owner, const struct http_reply *reply)
     /* A failed call stays, or its claim would be forgotten along with the last waiter. */
     timer_start(&call->finish, status / 100 == 2 ? 0 : AFTER_FAILURE_MS);
     if (status / 100 == 2) {
-        metric_add(&resumes, 0, 1);
-        if (call->wording != NULL)
-            call->wording->on_resumed(call->dialect_state, usage_id(usage));
+        wake_count_call(true);
         return;
     }
     note_failure(usage, call->wording != NULL ? FAILURE_RESUME_FAILED : failure_of_reply(status));
@@ -235,12 +248,7 @@ enum failure wake_wait(struct wake_waiter *waiter, const struct routed_request *
     if (waiter->usage == NULL) {
         *pause_ms = 0;
         waiter->deadline = clock_now() + options->wake_timeout_ms;
-        if (all_waiters < options->max_wake_waiters &&
-            start_waiting(waiter, target_id(routed->target)) &&
-            waiter->usage->wake_waiters <= (options->max_wake_waiters + SHARES - 1) / SHARES)
-            return FAILURE_NONE;
-        *detail = "too many requests wait for paused sandboxes";
-        return FAILURE_OVERLOADED;
+        return wake_take_place(waiter, routed->target, options, detail);
     }
     if (clock_now() >= waiter->deadline) {
         *detail = "it did not wake in time";

@@ -25,6 +25,11 @@ struct resume_wording {
  * look again after *pause_ms, and call this again if it is still paused. */
 enum failure wake_wait(struct wake_waiter *waiter, const struct routed_request *routed,
                        uint64_t *pause_ms, const char **detail);
+/* For one who wakes sandboxes in another way: only takes a place among the held requests, within
+ * their limits. Stop waiting even if it is refused. */
+enum failure wake_take_place(struct wake_waiter *waiter, const struct target *target,
+                             const struct proxy_options *options, const char **detail);
+void wake_count_call(bool succeeded);
 /* Harmless when it does not wait. */
 void wake_stop_waiting(struct wake_waiter *waiter, bool is_awake);
 
