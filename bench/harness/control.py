@@ -3,21 +3,19 @@
 import argparse
 import http.client
 import json
-import os
 import re
-import signal
 import statistics
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import packages
+from . import entry, packages
 from .model import FIRST_HOST, LOOPBACK, SANDBOX_ID, BenchError
+from .routes import Routing
 from .site import Site, open_site
-from .system import REPOSITORY, Command, Process, accepts, free_ports, output_of, running
+from .system import Command, Process, accepts, free_ports, output_of, running
 
 TOKEN, LIMITED_TOKEN = "operator", "tenant"
 RECORD = {"address": "10.1.2.3", "node_port": 5007, "execution": "7c9e6679-7425-40de-944b",
@@ -50,10 +48,6 @@ def _status(connection: http.client.HTTPConnection, method: str, path: str, body
     reply = connection.getresponse()
     reply.read()
     return reply.status
-
-
-def _redis(site: Site, *words: str) -> str:
-    return output_of(["redis-cli", "-h", LOOPBACK, "-p", str(site.redis_port), *words])
 
 
 def _stores(site: Site) -> dict[str, Command]:
@@ -99,7 +93,7 @@ def writes(site: Site, program: str) -> Iterator[str]:
         with _gateway(site, program, store) as gateway:
             rates = [_write_rate(site, gateway, token, shape) for _ in range(RUNS)]
             gateway.command("route", "get", SANDBOX_ID % 0)
-        _redis(site, "flushall")
+        site.redis("flushall")
         yield (f"{store}; {client}: {statistics.median(rates):,.0f} a second "
                f"({min(rates):,.0f} to {max(rates):,.0f})")
 
@@ -153,8 +147,9 @@ def change(site: Site, program: str) -> Iterator[str]:
 
 def million(site: Site, program: str) -> Iterator[str]:
     """With a million routes in Redis"""
-    site.set_routes(LISTED_ROUTES, 5007, "auto")
-    held = int(re.findall(r"^used_memory:(\d+)", _redis(site, "info", "memory"), re.M)[0])
+    form = Routing("auto").command(SANDBOX_ID, 5007)
+    site.redis_script([form % n for n in range(LISTED_ROUTES)])
+    held = int(re.findall(r"^used_memory:(\d+)", site.redis("info", "memory"), re.M)[0])
     yield f"Redis holds them in {held / MIB:.0f} MiB"
     start = time.perf_counter()
     with _gateway(site, program) as gateway:
@@ -174,26 +169,18 @@ ROWS: dict[str, Callable[[Site, str], Iterator[str]]] = {
     "writes": writes, "import": imports, "change": change, "million": million}
 
 
+def _benchmark(arguments: argparse.Namespace) -> None:
+    packages.provide(["h2load", "redis-server", "redis-cli", "openssl"])
+    with open_site() as site:
+        for name in arguments.rows:
+            print(ROWS[name].__doc__, flush=True)
+            for line in ROWS[name](site, arguments.sandgate):
+                print(f"  {line}", flush=True)
+            site.redis("flushall")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="bench/control", description=__doc__)
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
-    parser.add_argument("--sandgate", metavar="PATH", help="default: build/sandgate",
-                        default=str(REPOSITORY / "build" / "sandgate"))
-    arguments = parser.parse_args()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    for name in [name for name in os.environ if name.startswith("SANDGATE_")]:
-        del os.environ[name]
-    try:
-        packages.provide(["h2load", "redis-server", "redis-cli", "openssl"])
-        with open_site() as site:
-            for name in arguments.rows:
-                print(ROWS[name].__doc__, flush=True)
-                for line in ROWS[name](site, arguments.sandgate):
-                    print(f"  {line}", flush=True)
-                _redis(site, "flushall")
-    except (BenchError, OSError) as error:
-        print(f"bench/control: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return 130
-    return 0
+    entry.add_sandgate_flag(parser)
+    return entry.exit_status(parser, _benchmark)

@@ -12,6 +12,8 @@ DOMAIN = "bench.test"
 SANDBOX_ID = "sbx%017d"
 SANDBOX_HOST = f"3000-{SANDBOX_ID}.{DOMAIN}"
 FIRST_HOST = SANDBOX_HOST % 0
+STREAMS_ID = "str" + "0" * 17
+STREAMS_HOST = f"3000-{STREAMS_ID}.{DOMAIN}"
 
 # With Host, these make the five headers of every request.
 HEADERS = (
@@ -60,7 +62,15 @@ class Protocol(Enum):
 class NodeKind(Enum):
     HTTP1 = "speaks HTTP/1.1 only"
     H2C = "speaks HTTP/1.1 and h2c on one port"
-    WEBSOCKET = "echoes WebSocket messages"
+    STREAMS = "a listener, whose connections the load serves itself"
+    HTTP1_AND_STREAMS = "one of each, for different sandboxes"
+
+
+class Role(Enum):
+    SANDGATE = "sandgate"
+    BASELINE = "baseline"  # sandgate under the row's baseline load
+    PEER = "peer"
+    FLOOR = "floor"
 
 
 @dataclass(frozen=True)
@@ -73,10 +83,12 @@ class Exchange:
 
 
 SMALL = Exchange("/small", 0, 256)
-MEDIUM = Exchange("/medium", 0, 64 << 10)
+REPLY_16K = Exchange("/16k", 0, 16 << 10)
+REPLY_64K = Exchange("/64k", 0, 64 << 10)
 SMALL_POST = Exchange("/sink", 4 << 10, 0)
 DOWNLOAD = Exchange("/large", 0, 1 << 20)
 UPLOAD = Exchange("/sink", 1 << 20, 0)
+FROM_FILES = (REPLY_16K, REPLY_64K, DOWNLOAD)
 
 
 @dataclass(frozen=True)
@@ -86,6 +98,7 @@ class Tuning:
     name: str
     upstream: Protocol = Protocol.HTTP1
     settings: tuple[str, ...] = ()  # directives or flags, in the contender's own syntax
+    since: tuple[int, ...] = ()  # the first version that it suits
 
 
 @dataclass(frozen=True)
@@ -95,4 +108,4 @@ class Sample:
     value: float
     rate: float | None = None  # units of work a second
     core_share: float | None = None  # how much of its core the contender used, 0 to 1
-    details: dict[str, float] = field(default_factory=dict)  # the parts of value
+    details: dict[str, float] = field(default_factory=dict)  # its parts, or other percentiles

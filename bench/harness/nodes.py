@@ -1,34 +1,42 @@
 """The servers behind the contenders. The HTTP nodes answer these paths:
 
 /small   256 bytes
-/seen    the Host and the protocol of the request, as text
+/seen    the request's Host, protocol, traceparent and Cookie, with | between them
 /large   1 MiB (HTTP/1.1 node only, like the next three)
-/medium  64 KiB
+/16k     16 KiB, and likewise /64k
 /sink    reads the whole body, then replies
 /stored  keeps the body of a PUT in a file
 
-They refuse a Host that names no sandbox, so a load notices one that was lost.
+They refuse a Host that names no sandbox, so a load notices one that was lost. With several ports,
+each takes one sandbox alone, so a load also notices a request that went astray.
 """
 
 import csv
 import socket
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .contenders import nginx
-from .model import DOMAIN, DOWNLOAD, LOOPBACK, MEDIUM, SMALL, UPLOAD, NodeKind
+from .model import DOMAIN, FROM_FILES, LOOPBACK, SANDBOX_HOST, SMALL, STREAMS_HOST, UPLOAD, NodeKind
 from .site import Site
-from .system import REPOSITORY, Command, accepts, free_ports, running
+from .system import START_SECONDS, Command, Process, accepts, free_ports, running
 
 
 @dataclass(frozen=True)
 class Node:
     kind: NodeKind
-    port: int
     directory: Path
+    ports: tuple[int, ...] = ()  # of the HTTP server
+    process: Process | None = None
+    listener: socket.socket | None = None  # for streams
+
+    @property
+    def upstreams(self) -> dict[str, int]:
+        """The port for each Host."""
+        ports = {SANDBOX_HOST % n: port for n, port in enumerate(self.ports)}
+        return ports | ({STREAMS_HOST: self.listener.getsockname()[1]} if self.listener else {})
 
     @property
     def stored_file(self) -> Path:
@@ -50,18 +58,27 @@ class Node:
 
 
 def _http1_node(site: Site, node: Node) -> Command:
-    return nginx.serve("nginx", node.directory, f"""
+    names = [f"*.{DOMAIN}"] if len(node.ports) == 1 else list(node.upstreams)
+    return nginx.serve("nginx", node.directory, """
         sendfile on;
         open_file_cache max=16;
         client_body_buffer_size 2m;
-        server {{ listen {LOOPBACK}:{node.port} default_server backlog=4096; return 421; }}
+    """ + "".join(_http1_server(site, node, *each) for each in zip(node.ports, names)))
+
+
+def _http1_server(site: Site, node: Node, port: int, name: str) -> str:
+    files = "".join(f"location = {each.path} {{ alias {site.body_file(each.reply_bytes)}; }}"
+                    for each in FROM_FILES)
+    return f"""
+        server {{ listen {LOOPBACK}:{port} default_server backlog=4096; return 421; }}
         server {{
-            listen {LOOPBACK}:{node.port};
-            server_name *.{DOMAIN};
-            location = /seen {{ return 200 "$http_host $server_protocol"; }}
+            listen {LOOPBACK}:{port};
+            server_name {name};
+            location = /seen {{
+                return 200 "$http_host|$server_protocol|$http_traceparent|$http_cookie";
+            }}
             location = {SMALL.path} {{ return 200 "{site.body(SMALL.reply_bytes).decode()}"; }}
-            location = {DOWNLOAD.path} {{ alias {site.body_file(DOWNLOAD.reply_bytes)}; }}
-            location = {MEDIUM.path} {{ alias {site.body_file(MEDIUM.reply_bytes)}; }}
+            {files}
             location = /stored {{ root {node.directory}; dav_methods PUT; }}
 
             # `return` alone would reply before the body has arrived. `mirror` waits for it, and
@@ -74,7 +91,7 @@ def _http1_node(site: Site, node: Node) -> Command:
             location = /nothing {{ internal; return 204; }}
             location @received {{ return 200 ""; }}
         }}
-    """)
+    """
 
 
 def _h2c_node(site: Site, node: Node) -> Command:
@@ -82,6 +99,7 @@ def _h2c_node(site: Site, node: Node) -> Command:
     # nginx cannot before 1.25.1; HAProxy can.
     config = node.directory / "haproxy.cfg"
     reply = "http-request return status 200 content-type text/plain"
+    seen = "%[req.hdr(host)]|HTTP/%[req.ver]|%[req.fhdr(traceparent)]|%[req.fhdr(cookie)]"
     config.write_text(f"""
         global
             nbthread 1
@@ -91,29 +109,27 @@ def _h2c_node(site: Site, node: Node) -> Command:
         frontend node
             mode http
             timeout client 10m
-            bind {LOOPBACK}:{node.port}
+            bind {LOOPBACK}:{node.ports[0]}
             http-request return status 421 unless {{ req.hdr(host) -m end .{DOMAIN} }}
             {reply} file {site.body_file(SMALL.reply_bytes)} if {{ path {SMALL.path} }}
-            {reply} lf-string "%[req.hdr(host)] HTTP/%[req.ver]" if {{ path /seen }}
+            {reply} lf-string "{seen}" if {{ path /seen }}
     """.rstrip() + "\n")
     return ["haproxy", "-db", "-f", config]
 
 
-def _websocket_node(site: Site, node: Node) -> Command:
-    root = REPOSITORY / "bench"
-    return ["env", f"PYTHONPATH={root}", sys.executable, "-m", "harness.echo", str(node.port)]
-
-
-_COMMANDS = {
-    NodeKind.HTTP1: _http1_node,
-    NodeKind.H2C: _h2c_node,
-    NodeKind.WEBSOCKET: _websocket_node,
-}
-
-
 @contextmanager
-def start_node(site: Site, kind: NodeKind) -> Iterator[Node]:
-    node = Node(kind, free_ports(1)[0], site.new_directory("node"))
-    with running(_COMMANDS[kind](site, node), node.directory / "node.log") as process:
-        process.wait_until(lambda: accepts(node.port))
+def start_node(site: Site, kind: NodeKind, ports: int) -> Iterator[Node]:
+    node = Node(kind, site.new_directory("node"))
+    with ExitStack() as stack:
+        if kind in (NodeKind.STREAMS, NodeKind.HTTP1_AND_STREAMS):
+            listener = stack.enter_context(socket.create_server((LOOPBACK, 0)))
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            listener.settimeout(START_SECONDS)
+            node = replace(node, listener=listener)
+        if kind is not NodeKind.STREAMS:
+            node = replace(node, ports=tuple(free_ports(ports)))
+            command = (_h2c_node if kind is NodeKind.H2C else _http1_node)(site, node)
+            process = stack.enter_context(running(command, node.directory / "node.log"))
+            process.wait_until(lambda: accepts(node.ports[-1]))
+            node = replace(node, process=process)
         yield node

@@ -11,6 +11,7 @@ from .system import REPOSITORY
 
 PACKAGE_OF = {
     "curl": "curl",
+    "gcc": "gcc",
     "h2load": "nghttp2-client",
     "haproxy": "haproxy",
     "nghttpx": "nghttp2-proxy",
@@ -24,12 +25,15 @@ PACKAGE_OF = {
 }
 
 
+def install(names: Sequence[str]) -> None:
+    """Installs those of the Debian packages that are missing."""
+    subprocess.run([REPOSITORY / "bootstrap", "install", *names], stdout=sys.stderr)
+
+
 def provide(programs: Sequence[str]) -> None:
     """Makes each of the programs runnable by its name."""
     os.environ["PATH"] += ":/usr/sbin"  # where Debian puts servers
-    missing = sorted({PACKAGE_OF[name] for name in programs if shutil.which(name) is None})
-    if not missing:
-        return
-    subprocess.run([REPOSITORY / "bootstrap", "install", *missing], stdout=sys.stderr)
+    if missing := sorted({PACKAGE_OF[name] for name in programs if shutil.which(name) is None}):
+        install(missing)
     if absent := [name for name in programs if shutil.which(name) is None]:
         raise BenchError(f"these programs could not be installed: {', '.join(absent)}")

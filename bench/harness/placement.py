@@ -3,12 +3,9 @@
 import argparse
 import http.client
 import json
-import os
 import re
 import secrets
-import signal
 import statistics
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,10 +13,10 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from . import packages
+from . import entry, packages
 from .model import LOOPBACK, BenchError
 from .site import Site, open_site
-from .system import REPOSITORY, accepts, free_ports, output_of, running
+from .system import accepts, free_ports, output_of, running
 
 NODES = 1_000
 BURST = 10_000
@@ -73,14 +70,13 @@ class Replica:
 def _replicas(site: Site, program: str, databases: Sequence[int],
               *flags: str) -> Iterator[list[Replica]]:
     """One for each of the Redis databases named, which start empty."""
-    output_of(["redis-cli", "-h", LOOPBACK, "-p", str(site.redis_port), "FLUSHALL"])
+    site.redis("flushall")
     with ExitStack() as stack:
         replicas = []
         for database in databases:
             port, admin_port = free_ports(2)
             process = stack.enter_context(running([
                 "taskset", "-c", str(site.cores.contender),
-                "env", *(f"--unset={name}" for name in os.environ if name.startswith("SANDGATE_")),
                 program, "serve", "--listen", f"{LOOPBACK}:{port}", "--workers", "1",
                 "--redis", f"redis://{LOOPBACK}:{site.redis_port}/{database}",
                 "--admin", f"{LOOPBACK}:{admin_port}", "--admin-token", TOKEN, *flags,
@@ -150,26 +146,19 @@ def _print_bursts(site: Site, program: str, runs: int, replicas: int) -> None:
               flush=True)
 
 
+def _benchmark(arguments: argparse.Namespace) -> None:
+    packages.provide(["h2load", "redis-server", "redis-cli", "openssl"])
+    with open_site() as site:
+        _print_rates(site, arguments.sandgate, arguments.runs)
+        _print_bursts(site, arguments.sandgate, arguments.runs, arguments.replicas)
+
+
 def main() -> int:
-    """1 if anything could not be measured. A missed target is a result, and no failure."""
     parser = argparse.ArgumentParser(
         prog="bench/placement", description="Measures how fast and how evenly sandgate places.")
-    parser.add_argument("--sandgate", metavar="PATH", help="default: build/sandgate",
-                        default=str(REPOSITORY / "build" / "sandgate"))
+    entry.add_sandgate_flag(parser)
     parser.add_argument("--runs", type=int, default=3, choices=range(1, 100), metavar="N",
                         help="runs of each measurement (default: 3)")
     parser.add_argument("--replicas", type=int, default=10, choices=range(1, 17), metavar="N",
                         help="replicas that share the burst, up to 16 (default: 10)")
-    arguments = parser.parse_args()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        packages.provide(["h2load", "redis-server", "redis-cli", "openssl"])
-        with open_site() as site:
-            _print_rates(site, arguments.sandgate, arguments.runs)
-            _print_bursts(site, arguments.sandgate, arguments.runs, arguments.replicas)
-    except (BenchError, OSError) as error:
-        print(f"bench/placement: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return 130
-    return 0
+    return entry.exit_status(parser, _benchmark)

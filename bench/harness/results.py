@@ -1,17 +1,11 @@
 """Figures, and the sums over them."""
 
 import statistics
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from enum import Enum
 
-from .model import Sample
-from .rows import Row, Score
-
-
-class Role(Enum):
-    SANDGATE = "sandgate"
-    BASELINE = "baseline"  # sandgate under the row's baseline load
-    PEER = "peer"
+from .model import Role, Sample
+from .rows import SECTIONS, Row, Score
 
 
 @dataclass
@@ -25,8 +19,12 @@ class Result:
     error: str | None = None
 
     @property
+    def values(self) -> list[float]:
+        return [sample.value for sample in self.samples]
+
+    @property
     def median(self) -> float:
-        return statistics.median(sample.value for sample in self.samples)
+        return statistics.median(self.values)
 
     @property
     def typical(self) -> Sample:
@@ -52,18 +50,44 @@ class RowResult:
         return peer.median / result.median
 
     @property
-    def score(self) -> float | None:
+    def _fraction(self) -> tuple[Result, Result] | None:
+        """The two whose ratio is the score."""
         ours = self.best(Role.SANDGATE)
-        if ours is None:
+        above, below = ((self.best(Role.PEER), ours) if self.row.score is Score.AGAINST_PEERS
+                        else (ours, self.best(Role.BASELINE)))
+        return (above, below) if above and below and min(below.values) > 0 else None
+
+    @property
+    def score(self) -> float | None:
+        if self.row.score is Score.ABSOLUTE:
+            ours = self.best(Role.SANDGATE)
+            return None if ours is None else ours.median
+        fraction = self._fraction
+        return None if fraction is None else fraction[0].median / fraction[1].median
+
+    @property
+    def spread(self) -> tuple[float, float] | None:
+        """The lowest and the highest ratio of two runs from the same round, given two rounds."""
+        if (fraction := self._fraction) is None:
             return None
-        if self.row.score is Score.AGAINST_PEERS:
-            return self.ratio_to_best_peer(ours)
-        if self.row.score is Score.AGAINST_BASELINE:
-            baseline = self.best(Role.BASELINE)
-            return None if baseline is None else ours.median / baseline.median
-        return ours.median
+        ratios = [above / below for above, below in zip(fraction[0].values, fraction[1].values)]
+        return (min(ratios), max(ratios)) if len(ratios) > 1 else None
+
+    @property
+    def over_floor(self) -> float | None:
+        ours, floor = self.best(Role.SANDGATE), self.best(Role.FLOOR)
+        return ours.median / floor.median if ours and floor else None
 
     def meets(self, goal: float | None) -> bool | None:
         if goal is None or self.score is None:
             return None
-        return self.score >= goal if self.row.score is Score.AGAINST_PEERS else self.score <= goal
+        if self.row.score is not Score.AGAINST_PEERS:
+            return self.score <= goal
+        near_floor = self.over_floor is not None and self.over_floor <= self.row.or_over_floor
+        return self.score >= goal or near_floor
+
+
+def by_section(rows: Sequence[RowResult]) -> Iterator[tuple[str, list[RowResult]]]:
+    for section, defined in SECTIONS.items():
+        if members := [row for row in rows if row.row in defined]:
+            yield section, members

@@ -5,21 +5,24 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from .contenders import sandgate
-from .contenders.base import Contender, Launch
+from .contenders.base import Build, Launch
 from .loads.base import Load, Target
-from .meters import CpuTime, Subject, record_profile
-from .model import BenchError, Tuning
+from .meters import CpuTime, Meter, Subject, record_profile
+from .model import BenchError, NodeKind, Protocol, Role, Tuning
 from .nodes import Node, start_node
-from .results import Result, Role, RowResult
+from .results import Result, RowResult
+from .routes import write_routes
 from .rows import Row, Score
 from .site import Site
 from .system import free_ports, running
 
+# A peer stops after this many runs if its best is this many times the leading peer's worst.
+QUALIFYING_RUNS, OUT_OF_THE_RACE = 2, 1.1
+
 
 @dataclass(frozen=True)
 class Plan:
-    programs: Sequence[tuple[Contender, str]]
+    builds: Sequence[Build]
     runs: int
     seconds: float
     all_tunings: bool
@@ -28,40 +31,48 @@ class Plan:
 
 @dataclass
 class _Entrant:
-    contender: Contender
-    program: str
+    build: Build
     tuning: Tuning
     load: Load
     result: Result
     subject: Subject | None = None  # while a process that serves all runs is up
 
+    @classmethod
+    def of(cls, build: Build, tuning: Tuning, load: Load, role: Role) -> "_Entrant":
+        return cls(build, tuning, load, Result(build.label, tuning.name, role))
+
 
 def _entrants(plan: Plan, row: Row) -> Iterator[_Entrant]:
-    for contender, program in plan.programs:
-        role = Role.SANDGATE if contender is sandgate.CONTENDER else Role.PEER
-        if role is Role.PEER and row.score is not Score.AGAINST_PEERS:
-            continue
-        for tuning in contender.tunings[row.work][:None if plan.all_tunings else 1]:
-            result = Result(contender.name, tuning.name, role)
-            yield _Entrant(contender, program, tuning, row.load, result)
+    for build in plan.builds:
+        role = build.contender.role
+        if role is Role.SANDGATE:
+            upstream = Protocol.HTTP2 if row.node is NodeKind.H2C else Protocol.HTTP1
+            tuning = Tuning(", ".join(row.settings) or "defaults", upstream, row.settings)
+            yield _Entrant.of(build, tuning, row.load, role)
             if row.baseline is not None:
-                result = Result(contender.name, "baseline", Role.BASELINE)
-                yield _Entrant(contender, program, tuning, row.baseline, result)
+                yield _Entrant.of(build, Tuning("baseline", upstream), row.baseline, Role.BASELINE)
+        elif row.score is Score.AGAINST_PEERS and (role is Role.PEER or row.with_floor):
+            tunings = build.tunings(row.work)
+            if not plan.all_tunings:
+                tunings = [] if row.name in build.contender.hopeless else tunings[:1]
+            yield from (_Entrant.of(build, tuning, row.load, role) for tuning in tunings)
 
 
 @contextmanager
-def _started(site: Site, node: Node, entrant: _Entrant) -> Iterator[Subject]:
-    contender, load = entrant.contender, entrant.load
+def _started(site: Site, node: Node, row: Row, entrant: _Entrant) -> Iterator[Subject]:
+    contender, load = entrant.build.contender, entrant.load
     directory = site.new_directory(contender.name)
-    launch = Launch(
-        site, entrant.program, entrant.tuning, directory, load.tls, node.port, *free_ports(3)
-    )
+    launch = Launch(site, entrant.build, entrant.tuning, directory, load.tls, node.upstreams,
+                    *free_ports(3))
     command = site.cores.as_contender(contender.command(launch))
     with running(command, directory / f"{contender.name}.log") as process:
         process.wait_until(lambda: contender.ready(launch))
         target = Target(site, launch.port, node)
         load.check(target)
-        yield Subject(process, target, load, entrant.tuning.upstream)
+        if entrant.result.role is Role.BASELINE:
+            yield Subject(process, launch, target, load)
+        else:
+            yield Subject(process, launch, target, load, row.tally, row.workers)
 
 
 @contextmanager
@@ -74,34 +85,51 @@ def _noting_failure(entrant: _Entrant) -> Iterator[None]:
         entrant.result.error = str(error)
         if entrant.subject is not None and entrant.subject.process.child.poll() is not None:
             entrant.result.error += f"; it died: {entrant.subject.process.last_words()}"
+        entrant.subject = None
+
+
+def _qualified(entrants: list[_Entrant]) -> list[_Entrant]:
+    peers = [each for each in entrants if each.result.role is Role.PEER and each.result.samples]
+    bar = OUT_OF_THE_RACE * min((max(each.result.values) for each in peers), default=0)
+    return [each for each in entrants if each not in peers or min(each.result.values) <= bar]
+
+
+def _calibrated(meter: Meter, entrants: list[_Entrant], seconds: float) -> Meter:
+    """With no peer in the row, sandgate stands in for one."""
+    for role in Role.PEER, Role.SANDGATE:
+        peers = [each.subject for each in entrants if each.subject and each.result.role is role]
+        if peers:
+            return meter.calibrated(peers, seconds)
+    return meter
 
 
 def run_row(site: Site, plan: Plan, row: Row) -> RowResult:
     entrants = list(_entrants(plan, row))
     with ExitStack() as stack:
-        node = stack.enter_context(start_node(site, row.node))
-        site.set_routes(row.load.sandboxes, node.port, row.route_protocol)
-
-        def measure(entrant: _Entrant) -> None:
-            if row.meter.needs_fresh_process:
-                with _started(site, node, entrant) as subject:
-                    entrant.result.samples.append(row.meter.measure(subject, plan.seconds))
-                return
-            if entrant.subject is None:
-                entrant.subject = stack.enter_context(_started(site, node, entrant))
+        node = stack.enter_context(start_node(site, row.node, row.node_ports))
+        write_routes(site, row.routing, node, row.load.sandboxes)
+        for entrant in [] if row.meter.needs_fresh_process else entrants:
+            with _noting_failure(entrant):
+                entrant.subject = stack.enter_context(_started(site, node, row, entrant))
                 entrant.load.warm_up(entrant.subject.target)
-            entrant.result.samples.append(row.meter.measure(entrant.subject, plan.seconds))
+        meter, racing = _calibrated(row.meter, entrants, plan.seconds), entrants
 
-        for _ in range(plan.runs if row.meter.repeats else 1):
-            for entrant in entrants:
-                if entrant.result.error is None:
-                    with _noting_failure(entrant):
-                        measure(entrant)
+        @contextmanager
+        def subject_of(entrant: _Entrant) -> Iterator[Subject]:
+            with ExitStack() as fresh:
+                yield entrant.subject or fresh.enter_context(_started(site, node, row, entrant))
 
-        if plan.profile_directory is not None and isinstance(row.meter, CpuTime):
+        for run in range(plan.runs if meter.repeats else 1):
+            if run == QUALIFYING_RUNS and meter.steady:
+                racing = _qualified(entrants)
+            for entrant in [each for each in racing if each.result.error is None]:
+                with _noting_failure(entrant), subject_of(entrant) as subject:
+                    entrant.result.samples.append(meter.measure(subject, plan.seconds))
+
+        if plan.profile_directory is not None and isinstance(meter, CpuTime):
             output = plan.profile_directory / f"{row.name}.data"
-            for each in entrants:
-                if each.result.role is Role.SANDGATE and each.subject and not each.result.error:
-                    with _noting_failure(each):
-                        record_profile(row.meter, each.subject, plan.seconds, output)
+            for entrant in entrants:
+                if entrant.result.role is Role.SANDGATE and entrant.result.error is None:
+                    with _noting_failure(entrant), subject_of(entrant) as subject:
+                        record_profile(meter, subject, plan.seconds, output)
     return RowResult(row, [entrant.result for entrant in entrants])

@@ -1,16 +1,14 @@
 """What every row of one benchmark shares: a scratch directory, bodies, a certificate, Redis."""
 
-import json
 import random
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from .model import (DOMAIN, DOWNLOAD, LOOPBACK, MEDIUM, PRIVATE_ID, SANDBOX_ID, SMALL, SMALL_POST,
-                    TOKEN_SHA256, BenchError)
-from .system import Cores, accepts, free_ports, output_of, running
+from .model import DOMAIN, FROM_FILES, LOOPBACK, SMALL, SMALL_POST, BenchError
+from .system import REPOSITORY, Cores, accepts, free_ports, output_of, running
 
 
 @dataclass(frozen=True)
@@ -33,24 +31,25 @@ class Site:
     def new_directory(self, name: str) -> Path:
         return Path(tempfile.mkdtemp(prefix=f"{name}-", dir=self.directory))
 
-    def set_routes(self, count: int, node_port: int, protocol: str) -> None:
-        """Routes the first `count` sandboxes, and the private one, to the node."""
-        record: dict[str, str | int] = {"address": LOOPBACK, "node_port": node_port}
-        if protocol != "auto":
-            record["protocol"] = protocol
-        text = json.dumps(record, separators=(",", ":"))
-        script = "".join(f"SET sandgate:route:{SANDBOX_ID % n} '{text}'\r\n" for n in range(count))
-        private = json.dumps({**record, "token_sha256": TOKEN_SHA256})
-        script += f"SET sandgate:route:{PRIVATE_ID} '{private}'\r\n"
-        client = ["redis-cli", "-h", LOOPBACK, "-p", str(self.redis_port), "--pipe"]
-        answer = output_of(client, script.encode())
-        if f"errors: 0, replies: {count + 1}" not in answer:
+    def compiled(self, name: str) -> Path:
+        """One of bench/programs."""
+        program = self.directory / name
+        if not program.exists():
+            output_of(["gcc", "-O2", "-Wall", "-Wextra", "-o", program,
+                       REPOSITORY / "bench" / "programs" / f"{name}.c", "-lm"])
+        return program
+
+    def redis(self, *words: str, stdin: bytes = b"") -> str:
+        return output_of(["redis-cli", "-h", LOOPBACK, "-p", str(self.redis_port), *words], stdin)
+
+    def redis_script(self, commands: Sequence[str]) -> None:
+        answer = self.redis("--pipe", stdin="\r\n".join([*commands, ""]).encode())
+        if f"errors: 0, replies: {len(commands)}" not in answer:
             raise BenchError(f"Redis refused the routes: {answer.strip()[-300:]}")
 
 
 def _write_files(site: Site) -> None:
-    for size in (SMALL.reply_bytes, SMALL_POST.request_bytes, MEDIUM.reply_bytes,
-                 DOWNLOAD.reply_bytes):
+    for size in (SMALL_POST.request_bytes, *(each.reply_bytes for each in (SMALL, *FROM_FILES))):
         # Hex digits, so that a body can stand in a configuration file.
         site.body_file(size).write_text(random.Random(size).randbytes(size // 2).hex())
     key = site.directory / "bench.key"

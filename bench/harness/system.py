@@ -73,11 +73,11 @@ class Process:
                 raise BenchError(f"{self.log.stem} did not become ready: {self.last_words()}")
             time.sleep(0.005)
 
-    def cpu_seconds(self) -> float:
-        """User and kernel time of all threads."""
+    def thread_seconds(self) -> dict[str, float]:
+        """User and kernel time of each thread."""
         self.check_alive()
         tasks = Path(f"/proc/{self.pid}/task").glob("*/schedstat")
-        return sum(int(task.read_text().split()[0]) for task in tasks) / 1e9
+        return {task.parent.name: int(task.read_text().split()[0]) / 1e9 for task in tasks}
 
     def memory_bytes(self) -> int:
         """Resident memory that no file backs. The kernel's socket buffers are not in it."""

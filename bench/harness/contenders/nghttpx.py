@@ -1,16 +1,18 @@
 """nghttpx as a contender."""
 
-from ..model import LOOPBACK, Protocol, Tuning
+from ..model import LOOPBACK, Protocol, Role, Tuning
 from ..system import Command
 from .base import Contender, Launch
 
 
 def _command(launch: Launch) -> Command:
-    h2c = ";;proto=h2" if launch.tuning.upstream is Protocol.HTTP2 else ""
+    h2c = ";proto=h2" if launch.tuning.upstream is Protocol.HTTP2 else ""
     return [
-        launch.program, "--conf=/dev/null", "--single-process", "--single-thread",
+        launch.build.program, "--conf=/dev/null", "--single-process", "--single-thread",
         f"--frontend={LOOPBACK},{launch.port}{'' if launch.tls else ';no-tls'}",
-        f"--backend={LOOPBACK},{launch.node_port}{h2c}",
+        # One must take every Host.
+        *(f"--backend={LOOPBACK},{port};{host if n else ''}{h2c}"
+          for n, (host, port) in enumerate(launch.upstreams.items())),
         "--backend-keep-alive-timeout=10m", "--log-level=ERROR",
         "--no-via", "--no-add-x-forwarded-proto", "--no-location-rewrite", "--no-server-push",
         "--no-ocsp", "--tls13-ciphers=TLS_AES_128_GCM_SHA256", "--tls-dyn-rec-warmup-threshold=0",
@@ -30,14 +32,15 @@ _KEEP_ALIVE = Tuning("keep-alive")
 _SMALL_TO_H2C = (Tuning("h2c", Protocol.HTTP2), _KEEP_ALIVE)
 _BULK = (_buffers("1M"), _buffers("128K"), _buffers("4M"))
 
-CONTENDER = Contender("nghttpx", "--version", _command, {
-    "h2-h2c": _SMALL_TO_H2C,
-    "h1-h2c": _SMALL_TO_H2C,
+CONTENDER = Contender("nghttpx", Role.PEER, "nghttpx", "--version", _command, {
+    "h2c": _SMALL_TO_H2C,
+    "medium": _BULK,
     "h1-h1": (_KEEP_ALIVE,),
     "download": _BULK,
     "upload": _BULK,
     "h2-download": _BULK,
     "h2-upload": _BULK,
-    "websocket": (Tuning("defaults"),),
+    **dict.fromkeys(("websocket", "tls-websocket", "stream", "tls-stream", "h2-stream",
+                     "echo-bulk", "echo-h2-bulk", "echo-burst"), (Tuning("defaults"),)),
     "handshake": (_KEEP_ALIVE,),
 })

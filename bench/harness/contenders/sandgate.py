@@ -1,45 +1,53 @@
-"""sandgate as a contender: default settings, one worker, routes in Redis."""
+"""sandgate as a contender: one worker, routes in Redis, and defaults but for what a row sets."""
 
 import http.client
-import os
+import re
 import secrets
-from collections import defaultdict
 from contextlib import closing
 
-from ..model import LINK_SECRET, LOOPBACK, Protocol, Tuning
+from ..model import LINK_SECRET, LOOPBACK, BenchError, Role
 from ..system import Command
 from .base import Contender, Launch
 
+ACCESS_LOG = "access.log"
+
 
 def _command(launch: Launch) -> Command:
-    listen: Command = ["--listen", f"{LOOPBACK}:{launch.port}"]
+    settings = {
+        "listen": f"{LOOPBACK}:{launch.spare_port if launch.tls else launch.port}",
+        "admin": f"{LOOPBACK}:{launch.admin_port}",
+        "admin-token": secrets.token_hex(16),
+        "link-secret": LINK_SECRET,
+        "redis": f"redis://{LOOPBACK}:{launch.site.redis_port}",
+        "workers": "1",
+    }
     if launch.tls:
-        listen = [
-            "--listen", f"{LOOPBACK}:{launch.spare_port}",
-            "--listen-tls", f"{LOOPBACK}:{launch.port}",
-            "--tls-cert", launch.site.pem, "--tls-key", launch.site.pem,
-        ]
-    return [
-        "env", *(f"--unset={name}" for name in os.environ if name.startswith("SANDGATE_")),
-        launch.program, "serve", *listen, "--workers", "1", "--access-log", "off",
-        "--redis", f"redis://{LOOPBACK}:{launch.site.redis_port}",
-        "--admin", f"{LOOPBACK}:{launch.admin_port}", "--admin-token", secrets.token_hex(16),
-        "--link-secret", LINK_SECRET,
-    ]
+        pem = str(launch.site.pem)
+        settings |= {"listen-tls": f"{LOOPBACK}:{launch.port}", "tls-cert": pem, "tls-key": pem}
+    for setting in launch.tuning.settings:
+        name, value = setting.split("=", 1)
+        settings[name] = value
+    return ["env", f"--chdir={launch.directory}", launch.build.program, "serve",
+            *(f"--{name}={value}" for name, value in settings.items())]
 
 
-def _ready(launch: Launch) -> bool:
+def _get(launch: Launch, path: str) -> str | None:
     with closing(http.client.HTTPConnection(LOOPBACK, launch.admin_port, timeout=5)) as admin:
         try:
-            admin.request("GET", "/readyz")
-            return admin.getresponse().status == 200
+            admin.request("GET", path)
+            reply = admin.getresponse()
+            return reply.read().decode() if reply.status == 200 else None
         except (OSError, http.client.HTTPException):
-            return False
+            return None
 
 
-# No settings differ: these say only which protocol the node must see.
-_TO_HTTP1 = (Tuning("defaults"),)
-_TO_H2C = (Tuning("defaults", Protocol.HTTP2),)
-_TUNINGS = defaultdict(lambda: _TO_HTTP1, {"h2-h2c": _TO_H2C, "h1-h2c": _TO_H2C})
+def metric(launch: Launch, series: str) -> int:
+    line = re.search(rf"^sandgate_{re.escape(series)} (\d+)$", _get(launch, "/metrics") or "", re.M)
+    if line is None:
+        raise BenchError(f"sandgate's metrics have no {series}")
+    return int(line[1])
 
-CONTENDER = Contender("sandgate", "--version", _command, _TUNINGS, _ready)
+
+# It has no tunings: it enters every row, with that row's settings.
+CONTENDER = Contender("sandgate", Role.SANDGATE, "sandgate", "--version", _command, {},
+                      ready=lambda launch: _get(launch, "/readyz") is not None)

@@ -2,25 +2,37 @@
 
 import json
 import math
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..model import HEADERS, LOOPBACK, PRIVATE_HOST, SANDBOX_HOST, BenchError, Exchange, Protocol
 from ..system import Command, output_of
-from .base import REPLY_SECONDS, Load, Target
+from .base import REPLY_SECONDS, SimpleLoad, Target
 from .replies import check_exchange, check_volume
+
+# wrk.lua puts 32 new hexadecimal digits in place of each mark, in every request.
+_MARK = "<random>"
+_CHANGING = (f"traceparent: 00-{_MARK}-00f067aa0ba902b7-01", f"X-Request-Id: {_MARK}",
+             f"Idempotency-Key: {_MARK}")
 
 
 @dataclass(frozen=True)
-class Http1(Load):
+class Http1(SimpleLoad):
     exchange: Exchange
     connections: int
     sandboxes: int = 1
     more_headers: tuple[str, ...] = ()
     credentials: tuple[str, ...] = ()  # headers; with any, the load goes to the private sandbox
+    changing_headers: bool = False
+
+    @property
+    def _headers(self) -> tuple[str, ...]:
+        return self.more_headers + _CHANGING * self.changing_headers
 
     def check(self, target: Target) -> None:
-        check_exchange(target, self.exchange, Protocol.HTTP1, self.tls, self.credentials)
+        check_exchange(target, self.exchange, Protocol.HTTP1, self.tls, self.credentials,
+                       self._headers)
 
     def run(self, target: Target, seconds: float) -> int:
         return self._wrk(target, seconds, "random")
@@ -29,7 +41,7 @@ class Http1(Load):
         """Visits every sandbox."""
         visited = 0
         while visited < self.sandboxes:
-            visited += self._wrk(target, 0.2 if self.sandboxes == 1 else 1, str(visited))
+            visited += self._wrk(target, 0.2 if self.sandboxes < 1000 else 0.5, str(visited))
 
     def _wrk(self, target: Target, seconds: float, order: str) -> int:
         size = self.exchange.request_bytes
@@ -38,7 +50,7 @@ class Http1(Load):
             "timeout", "--foreground", "--preserve-status", "--signal=INT", str(seconds),
             "wrk", "-t1", f"-c{self.connections}", f"-d{math.ceil(seconds) + 1}",
             f"--timeout={REPLY_SECONDS}",
-            *(f"-H{header}" for header in (*HEADERS, *self.more_headers, *self.credentials)),
+            *(f"-H{header}" for header in (*HEADERS, *self._headers, *self.credentials)),
             "-s", Path(__file__).with_name("wrk.lua"),
             f"http://{LOOPBACK}:{target.port}{self.exchange.path}", "--",
             PRIVATE_HOST if self.credentials else SANDBOX_HOST, str(self.sandboxes), order,
@@ -51,3 +63,18 @@ class Http1(Load):
             raise BenchError(f"wrk had {replies} replies, and these errors: {errors}")
         check_volume(self.exchange, replies, summary["bytes"])
         return replies
+
+
+@dataclass(frozen=True)
+class Http1InTurn(Http1):
+    """Asks for no sandbox again until it has asked for all the others."""
+
+    _next: Counter[int] = field(default_factory=Counter, compare=False)  # by contender's port
+
+    def run(self, target: Target, seconds: float) -> int:
+        replies = self._wrk(target, seconds, str(self._next[target.port]))
+        self._next[target.port] += replies + 2 * self.connections  # some were left in flight
+        return replies
+
+    def warm_up(self, target: Target) -> None:
+        self.run(target, 0.2)

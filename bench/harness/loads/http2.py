@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..model import FIRST_HOST, HEADERS, LOOPBACK, BenchError, Exchange, Protocol
 from ..system import Command, output_of
-from .base import KEY_EXCHANGE, REPLY_SECONDS, Load, Target
+from .base import KEY_EXCHANGE, REPLY_SECONDS, SimpleLoad, Target
 from .replies import check_exchange, check_volume
 
 _SUMMARY = re.compile(
@@ -18,7 +18,7 @@ _SUMMARY = re.compile(
 
 
 @dataclass(frozen=True)
-class Http2(Load):
+class Http2(SimpleLoad):
     exchange: Exchange
     connections: int
     streams: int

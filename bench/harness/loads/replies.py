@@ -9,7 +9,7 @@ _CURL_VERSION = {Protocol.HTTP1: "1.1", Protocol.HTTP2: "2"}
 
 
 def check_exchange(target: Target, exchange: Exchange, protocol: Protocol, tls: bool,
-                   credentials: tuple[str, ...] = ()) -> None:
+                   credentials: tuple[str, ...] = (), more_headers: tuple[str, ...] = ()) -> None:
     """With credentials, it goes to the private sandbox."""
     asked_host = PRIVATE_HOST if credentials else FIRST_HOST
 
@@ -21,7 +21,7 @@ def check_exchange(target: Target, exchange: Exchange, protocol: Protocol, tls: 
             "curl", "--disable", "--silent", "--show-error", "--noproxy", "*",
             "--max-time", str(REPLY_SECONDS), f"--http{_CURL_VERSION[protocol]}",
             "--connect-to", f"::{LOOPBACK}:{target.port}", "--cacert", target.site.pem,
-            *(f"-H{header}" for header in (*HEADERS, *shown, "Expect:")), *options,
+            *(f"-H{header}" for header in (*HEADERS, *more_headers, *shown, "Expect:")), *options,
             "--output", reply, "--write-out", "HTTP/%{http_version} %{http_code}",
             f"{'https' if tls else 'http'}://{asked_host}{path}",
         ]
@@ -33,11 +33,17 @@ def check_exchange(target: Target, exchange: Exchange, protocol: Protocol, tls: 
 
     if credentials:
         fetch("/seen", 403, shown=())
-    host, _, upstream = fetch("/seen", 200).decode(errors="replace").partition(" ")
+    seen = fetch("/seen", 200).decode(errors="replace")
+    if seen.count("|") != 3:
+        raise BenchError(f"/seen gave {seen[:200]!r}")
+    host, upstream, trace, cookie = seen.split("|")
+    for name, value in ("traceparent", trace), ("Cookie", cookie):
+        if any(each.startswith(name) and each != f"{name}: {value}" for each in more_headers):
+            raise BenchError(f"the node saw another {name}: {value[:200]!r}")
     if host != asked_host:
         raise BenchError(f"the node saw Host {host!r}, not {asked_host!r}")
     # Toward the h2c node a lone request may take either protocol; its counters judge the load.
-    if target.node.kind is NodeKind.HTTP1 and upstream != Protocol.HTTP1.value:
+    if target.node.kind is not NodeKind.H2C and upstream != Protocol.HTTP1.value:
         raise BenchError(f"the node saw {upstream}, not {Protocol.HTTP1.value}")
 
     post: tuple[str, ...] = ()

@@ -1,5 +1,31 @@
 -- Arguments: the format of a sandbox's Host; the number of sandboxes; "random", or the sandbox at
 -- which to start going through them in order; and perhaps a file to POST.
+-- "<random>" in a header stands for 32 hexadecimal digits, new in every request.
+
+local function digits()
+    return bit.tohex(math.random(0x7fffffff))
+end
+
+local function vary_headers()
+    local pieces = {}
+
+    for piece in (wrk.format() .. "<random>"):gmatch("(.-)<random>") do
+        pieces[#pieces + 1] = piece
+    end
+    if #pieces == 1 then
+        return
+    end
+
+    math.randomseed(os.time() + os.clock() * 1e6)
+    request = function()
+        local text = pieces[1]
+
+        for n = 2, #pieces do
+            text = text .. digits() .. digits() .. digits() .. digits() .. pieces[n]
+        end
+        return text
+    end
+end
 
 function init(args)
     local host, sandboxes, turn, body = args[1], tonumber(args[2]), tonumber(args[3]), args[4]
@@ -12,7 +38,7 @@ function init(args)
     -- With no request() defined, wrk sends a fixed request without calling into Lua.
     if sandboxes == 1 then
         wrk.headers["Host"] = host:format(0)
-        return
+        return vary_headers()
     end
 
     wrk.headers["Host"] = "<host>"
