@@ -220,18 +220,18 @@ void banner_print_trust(const struct dev_authority *authority)
 
     printf("This CA can vouch only for names under %s:\n\n  CA=", domain);
     banner_print_word(slice_of(authority->ca));
-    printf(
-        "\n\n"
-        "sandgate changes no trust store. `sandgate dev env` is enough for the SDKs, curl, Node\n"
-        "and Python, and http:// links open in any browser. For https:// there, trust it "
-        "yourself.\n\n"
-        "Chromium and Chrome (certutil is in libnss3-tools or nss-tools):\n\n"
-        "  certutil -d sql:\"$HOME/.pki/nssdb\" -A -t C,, -n sandgate-%s -i \"$CA\"\n\n"
-        "Firefox: Settings, Privacy & Security, View Certificates, Authorities, Import.\n\n"
-        "All of Debian or Ubuntu:\n\n"
-        "  sudo cp \"$CA\" /usr/local/share/ca-certificates/sandgate-%s.crt\n"
-        "  sudo update-ca-certificates\n\n"
-        "All of Fedora or Arch:\n\n"
-        "  sudo trust anchor \"$CA\"\n",
-        domain, domain);
+    printf("\n\n"
+           "sandgate changes no trust store. `sandgate dev env` is enough for the SDKs,\n"
+           "curl, Node and Python, and browsers open http:// links. For https:// ones:\n\n"
+           "Chromium and Chrome (certutil is in libnss3-tools or nss-tools):\n\n"
+           "  DB=~/.pki/nssdb; [ -d \"$DB\" ] || DB=~/.local/share/pki/nssdb\n"
+           "  mkdir -p \"$DB\"\n"
+           "  certutil -d \"sql:$DB\" -A -t C,, -n sandgate-%s -i \"$CA\"\n\n"
+           "Firefox: Settings, Privacy & Security, View Certificates, Authorities, Import.\n\n"
+           "Other programs, on Debian or Ubuntu:\n\n"
+           "  sudo cp \"$CA\" /usr/local/share/ca-certificates/sandgate-%s.crt\n"
+           "  sudo update-ca-certificates\n\n"
+           "On Fedora or Arch:\n\n"
+           "  sudo trust anchor \"$CA\"\n",
+           domain, domain);
 }
