@@ -133,6 +133,8 @@ static void on_reply(void *owner, const struct http_reply *reply)
     timer_start(&call->finish, status / 100 == 2 ? 0 : AFTER_FAILURE_MS);
     if (status / 100 == 2) {
         wake_count_call(true);
+        if (call->wording != NULL)
+            call->wording->on_resumed(call->dialect_state, usage_id(usage));
         return;
     }
     note_failure(usage, call->wording != NULL ? FAILURE_RESUME_FAILED : failure_of_reply(status));
