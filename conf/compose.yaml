@@ -38,7 +38,7 @@ x-replica: &replica
   tmpfs: [/tmp]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
-  ulimits: {nofile: 65536}
+  ulimits: {nofile: 16384}
 
 services:
   balancer:
@@ -51,13 +51,13 @@ services:
       C: 172.30.80.13
       BIND_HTTP: ":8080"
       BIND_HTTPS: ":8443"
-      MAX_CONNECTIONS: "30000"
+      MAX_CONNECTIONS: "8000"
     depends_on:
       a: {condition: service_healthy}
       b: {condition: service_healthy}
       c: {condition: service_healthy}
     restart: unless-stopped
-    ulimits: {nofile: 65536}
+    ulimits: {nofile: 16384}
     networks: [front]
 
   # Their addresses are fixed, so that the balancer finds a replica that was made anew.
