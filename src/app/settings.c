@@ -41,11 +41,13 @@ static bool parse_assignment(struct assignment *assignment, void *value, struct 
     if (setting->type->parse(assignment->scratch, value, error) &&
         check_range(setting, value, error))
         return true;
-    /* A URL may have been given with a password, or with a token in its query. */
-    if (setting->traits & SETTING_SECRET || strpbrk(assignment->text, "@?") != NULL)
+    /* A URL may have been given with a password, or with a token in its query. Long text
+     * would crowd out the cause. */
+    if (setting->traits & SETTING_SECRET || strpbrk(assignment->text, "@?") != NULL ||
+        strlen(assignment->text) > 100)
         return error_set(error, "%s: %s is not valid: %s", assignment->place, setting->name,
                          error->text);
-    return error_set(error, "%s: %s cannot be \"%.100s\": %s", assignment->place, setting->name,
+    return error_set(error, "%s: %s cannot be \"%s\": %s", assignment->place, setting->name,
                      assignment->text, error->text);
 }
 
