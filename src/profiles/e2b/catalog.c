@@ -1,0 +1,64 @@
+#include "profiles/e2b/catalog.h"
+
+#include <ctype.h>
+#include <jansson.h>
+
+/* Line breaks go too, as when E2B reads it. */
+static struct slice trim(struct slice text)
+{
+    while (text.size > 0 && isspace((unsigned char)text.data[0]))
+        text = slice_skip(text, 1);
+    while (text.size > 0 && isspace((unsigned char)text.data[text.size - 1]))
+        text.size--;
+    return text;
+}
+
+enum record_result e2b_route_to(const struct e2b_nodes *nodes, struct slice address,
+                                struct slice execution, struct slice node, struct route **route,
+                                struct error *error)
+{
+    struct route_draft draft = {
+        .address = trim(address),
+        .node_port = nodes->port,
+        .node_kind = NODE_E2B,
+        .protocol = nodes->protocol,
+        .execution = trim(execution),
+        .node = trim(node),
+    };
+
+    if (draft.address.size == 0)
+        return RECORD_NO_ROUTE;
+    *route = route_make(&draft, error);
+    return *route == NULL ? RECORD_UNREADABLE : RECORD_ROUTE;
+}
+
+static struct slice string_field(const json_t *entry, const char *name)
+{
+    const json_t *field = json_object_get(entry, name);
+
+    return (struct slice){ json_string_value(field), json_string_length(field) };
+}
+
+static enum record_result decode(const void *nodes, const struct store_value *record,
+                                 struct route **route, struct error *error)
+{
+    json_t *entry =
+        json_loadb(record->string.data, record->string.size, JSON_REJECT_DUPLICATES, NULL);
+    struct slice address = string_field(entry, "orchestrator_ip");
+    enum record_result result = RECORD_UNREADABLE;
+
+    if (address.data == NULL)
+        error_set(error, "the record is not a JSON object with a string orchestrator_ip");
+    else
+        result = e2b_route_to(nodes, address, string_field(entry, "execution_id"),
+                              string_field(entry, "orchestrator_id"), route, error);
+    json_decref(entry);
+    return result;
+}
+
+struct route_format e2b_catalog_format(const struct e2b_nodes *nodes)
+{
+    return (struct route_format){
+        .key_prefix = "sandbox:catalog:", .decode = decode, .context = nodes
+    };
+}
