@@ -138,11 +138,13 @@ def _benchmark(arguments: argparse.Namespace) -> None:
     rows = []
     with open_site() as site:
         for row in [row for name, row in ROWS.items() if name in arguments.rows]:
-            started = time.monotonic()
+            started, foreign = time.monotonic(), site.foreign_cpu_seconds()
             if not (measured := run_row(site, plan, row)).results:
                 continue
             rows.append(measured)
-            print(report.row_text(measured, time.monotonic() - started), flush=True)
+            seconds = time.monotonic() - started
+            foreign_share = (site.foreign_cpu_seconds() - foreign) / seconds
+            print(report.row_text(measured, seconds, foreign_share), flush=True)
             if arguments.json:  # each time, so that a run that is cut short leaves its figures
                 arguments.json.write_text(report.to_json(conditions, rows))
     if not rows:

@@ -37,7 +37,6 @@ TOKEN = "9c4e1b7a" * 8
 TOKEN_SHA256 = hashlib.sha256(TOKEN.encode()).hexdigest()
 LINK_SECRET = "5d2f8a60" * 8
 PRIVATE_ID = "prv" + "0" * 17
-PRIVATE_HOST = f"3000-{PRIVATE_ID}.{DOMAIN}"
 
 
 def _signed_pass() -> str:

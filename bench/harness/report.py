@@ -8,6 +8,8 @@ from .model import Role, Sample
 from .results import Result, RowResult
 from .rows import ROWS, Score
 
+DISTURBING_SHARE = 0.15
+
 
 def figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
@@ -41,13 +43,15 @@ def _result_cells(row: RowResult, result: Result) -> list[str]:
     ]
 
 
-def row_text(row: RowResult, seconds: float) -> str:
+def row_text(row: RowResult, seconds: float, foreign_share: float) -> str:
     heading = ["", "tuning", row.row.meter.unit, "spread", "to best peer", "a second", "of a core",
                ""]
     lines = _columns([heading, *(_result_cells(row, result) for result in row.results)], left=2)
     for result in row.results:
         if result.error:
             lines.append(f"{result.contender} failed: {result.error}")
+    if foreign_share > DISTURBING_SHARE:
+        lines.append(f"DISTURBED: other programs used {foreign_share:.0%} of a core")
     return "\n  ".join([f"{row.row.name}: {row.row.title} ({seconds:.0f} s)", *lines]) + "\n"
 
 

@@ -19,7 +19,7 @@ class Routing:
     def command(self, sandbox: str, port: int, **more: str) -> str:
         record: dict[str, object] = {"address": LOOPBACK, **more}
         if self.direct:
-            record["ports"] = {"3000": port}
+            record["ports"] = {"3000": port, str(port): port}
         else:
             record["node_port"] = port
         if self.protocol != "auto":

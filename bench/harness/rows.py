@@ -3,10 +3,11 @@
 from dataclasses import dataclass, replace
 from enum import Enum
 
+from . import profiles
 from .contenders.sandgate import ACCESS_LOG
 from .loads.base import Load, SimpleLoad
 from .loads.handshakes import HandshakeBursts, Handshakes
-from .loads.http1 import Http1, Http1InTurn
+from .loads.http1 import BY_JWT, Http1, Http1InTurn
 from .loads.http2 import Http2
 from .loads.paced import Paced
 from .loads.stream_kinds import CONNECT, SSE, WEBSOCKET
@@ -45,7 +46,8 @@ class Row:
     node_ports: int = 1
     routing: Routing = Routing()
     settings: tuple[str, ...] = ()  # sandgate's, as NAME=VALUE
-    baseline: Load | None = None  # for a second sandgate, without those settings
+    profile: profiles.Profile = profiles.native
+    baseline: Load | None = None  # for a second sandgate, without those settings and that profile
     with_floor: bool = False
     or_over_floor: float = 0  # the target is also met at this many times the floor's cost
     tally: Tally | None = None
@@ -63,7 +65,9 @@ _MANY = replace(_SMALL, sandboxes=100_000)
 _HUNDRED = replace(_SMALL, sandboxes=100)
 _DOWNLOADS = Http1(DOWNLOAD, connections=8)
 _H2_DOWNLOADS = Http2(DOWNLOAD, connections=4, streams=2)
+_TO_POD = replace(_SMALL, at_node_port=True)
 _AUTO = Routing("auto")
+_DIRECT = Routing("auto", direct=True)
 
 
 def _messages(name: str, title: str, load: Streams, work: str) -> Row:
@@ -113,7 +117,7 @@ SECTIONS = {
             meter=replace(_CONTENDED, needs_fresh_process=True)),
         Row("nodes-100", "100 nodes", _HUNDRED, "h1-h1", 1, node_ports=100),
         Row("direct", "Direct routes to 100 sandboxes", _HUNDRED, "h1-h1", 1, node_ports=100,
-            routing=Routing("auto", direct=True)),
+            routing=_DIRECT),
     ),
     "Bulk, CPU µs a MiB": (
         Row("download", "Cleartext download", _DOWNLOADS, "download", 1.2, 1, _ALONE,
@@ -160,6 +164,16 @@ SECTIONS = {
                 settings=(f"access-log={ACCESS_LOG}",), tally=LOG_LINES),
         replace(_against_small("workers", "Two workers against one", _SMALL, 1.1),
                 settings=("workers=2",), workers=2),
+    ),
+    "A cached route under a profile against native, CPU µs a small request": (
+        Row("e2b", "e2b", _SMALL, target=1.05, profile=profiles.e2b, baseline=_SMALL),
+        Row("cube", "cube", _SMALL, target=1.05, profile=profiles.cube, baseline=_SMALL,
+            routing=_DIRECT),
+        Row("kruise", "kruise", _TO_POD, target=1.05, profile=profiles.kruise, baseline=_TO_POD,
+            routing=_DIRECT),
+        Row("kruise-jwt", "kruise with the same JWT again, against a public route",
+            replace(_TO_POD, credentials=BY_JWT), target=1.05, profile=profiles.kruise,
+            baseline=replace(_TO_POD, more_headers=BY_JWT), routing=_DIRECT),
     ),
     "sandgate alone": (
         # Four reads and writes, and a little for polling.

@@ -10,6 +10,7 @@ from .loads.base import Load, Target
 from .meters import CpuTime, Meter, Subject, record_profile
 from .model import BenchError, NodeKind, Protocol, Role, Tuning
 from .nodes import Node, start_node
+from .profiles import Settings
 from .results import Result, RowResult
 from .routes import write_routes
 from .rows import Row, Score
@@ -42,12 +43,13 @@ class _Entrant:
         return cls(build, tuning, load, Result(build.label, tuning.name, role))
 
 
-def _entrants(plan: Plan, row: Row) -> Iterator[_Entrant]:
+def _entrants(plan: Plan, row: Row, profile: Settings) -> Iterator[_Entrant]:
     for build in plan.builds:
         role = build.contender.role
         if role is Role.SANDGATE:
             upstream = Protocol.HTTP2 if row.node is NodeKind.H2C else Protocol.HTTP1
-            tuning = Tuning(", ".join(row.settings) or "defaults", upstream, row.settings)
+            name = ", ".join(row.settings + profile[:1]) or "defaults"
+            tuning = Tuning(name, upstream, row.settings + profile)
             yield _Entrant.of(build, tuning, row.load, role)
             if row.baseline is not None:
                 yield _Entrant.of(build, Tuning("baseline", upstream), row.baseline, Role.BASELINE)
@@ -104,10 +106,10 @@ def _calibrated(meter: Meter, entrants: list[_Entrant], seconds: float) -> Meter
 
 
 def run_row(site: Site, plan: Plan, row: Row) -> RowResult:
-    entrants = list(_entrants(plan, row))
     with ExitStack() as stack:
         node = stack.enter_context(start_node(site, row.node, row.node_ports))
         write_routes(site, row.routing, node, row.load.sandboxes)
+        entrants = list(_entrants(plan, row, stack.enter_context(row.profile(site, node))))
         for entrant in [] if row.meter.needs_fresh_process else entrants:
             with _noting_failure(entrant):
                 entrant.subject = stack.enter_context(_started(site, node, row, entrant))

@@ -1,6 +1,8 @@
 """What every row of one benchmark shares: a scratch directory, bodies, a certificate, Redis."""
 
+import os
 import random
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -42,6 +44,13 @@ class Site:
     def redis(self, *words: str, stdin: bytes = b"") -> str:
         return output_of(["redis-cli", "-h", LOOPBACK, "-p", str(self.redis_port), *words], stdin)
 
+    def foreign_cpu_seconds(self) -> float:
+        """What the machine has spent on anything but the benchmark, while no contender runs."""
+        user, nice, system, _, _, irq, softirq = Path("/proc/stat").read_text().split()[1:8]
+        machine = sum(map(int, (user, nice, system, irq, softirq))) / os.sysconf("SC_CLK_TCK")
+        redis = re.findall(r"^used_cpu_(?:sys|user):([\d.]+)", self.redis("info", "cpu"), re.M)
+        return machine - sum(os.times()[:4]) - sum(map(float, redis))
+
     def redis_script(self, commands: Sequence[str]) -> None:
         answer = self.redis("--pipe", stdin="\r\n".join([*commands, ""]).encode())
         if f"errors: 0, replies: {len(commands)}" not in answer:
@@ -56,7 +65,8 @@ def _write_files(site: Site) -> None:
     output_of([
         "openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
         "-nodes", "-days", "2", "-subj", f"/CN={DOMAIN}",
-        "-addext", f"subjectAltName=DNS:*.{DOMAIN}", "-keyout", key, "-out", site.pem,
+        "-addext", f"subjectAltName=DNS:*.{DOMAIN},IP:{LOOPBACK}",
+        "-keyout", key, "-out", site.pem,
     ])
     site.pem.write_text(site.pem.read_text() + key.read_text())
 

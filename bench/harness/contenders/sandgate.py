@@ -28,7 +28,7 @@ def _command(launch: Launch) -> Command:
         name, value = setting.split("=", 1)
         settings[name] = value
     return ["env", f"--chdir={launch.directory}", launch.build.program, "serve",
-            *(f"--{name}={value}" for name, value in settings.items())]
+            *(f"--{name}={value}" for name, value in settings.items() if value)]
 
 
 def _get(launch: Launch, path: str) -> str | None:

@@ -6,7 +6,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..model import HEADERS, LOOPBACK, PRIVATE_HOST, SANDBOX_HOST, BenchError, Exchange, Protocol
+from ..kubernetes import traffic_jwt
+from ..model import (DOMAIN, HEADERS, LOOPBACK, PRIVATE_ID, SANDBOX_ID, BenchError, Exchange,
+                     Protocol)
 from ..system import Command, output_of
 from .base import REPLY_SECONDS, SimpleLoad, Target
 from .replies import check_exchange, check_volume
@@ -15,6 +17,13 @@ from .replies import check_exchange, check_volume
 _MARK = "<random>"
 _CHANGING = (f"traceparent: 00-{_MARK}-00f067aa0ba902b7-01", f"X-Request-Id: {_MARK}",
              f"Idempotency-Key: {_MARK}")
+# Stands for the header with this benchmark's JWT.
+BY_JWT = ("E2b-Traffic-Access-Token: <jwt>",)
+
+
+def _with_jwt(headers: tuple[str, ...], target: Target) -> tuple[str, ...]:
+    return tuple(each.replace("<jwt>", traffic_jwt(target.site)) if each in BY_JWT else each
+                 for each in headers)
 
 
 @dataclass(frozen=True)
@@ -25,14 +34,22 @@ class Http1(SimpleLoad):
     more_headers: tuple[str, ...] = ()
     credentials: tuple[str, ...] = ()  # headers; with any, the load goes to the private sandbox
     changing_headers: bool = False
+    at_node_port: bool = False  # the Host names the node's own port, as a pod's would
 
-    @property
-    def _headers(self) -> tuple[str, ...]:
-        return self.more_headers + _CHANGING * self.changing_headers
+    def _host(self, target: Target, sandbox: str) -> str:
+        port = target.node.ports[0] if self.at_node_port else 3000
+        return f"{port}-{PRIVATE_ID if self.credentials else sandbox}.{DOMAIN}"
+
+    def _credentials(self, target: Target) -> tuple[str, ...]:
+        return _with_jwt(self.credentials, target)
+
+    def _headers(self, target: Target) -> tuple[str, ...]:
+        return _with_jwt(self.more_headers, target) + _CHANGING * self.changing_headers
 
     def check(self, target: Target) -> None:
-        check_exchange(target, self.exchange, Protocol.HTTP1, self.tls, self.credentials,
-                       self._headers)
+        check_exchange(target, self.exchange, Protocol.HTTP1, self.tls,
+                       self._host(target, SANDBOX_ID % 0), self._credentials(target),
+                       self._headers(target))
 
     def run(self, target: Target, seconds: float) -> int:
         return self._wrk(target, seconds, "random")
@@ -45,15 +62,16 @@ class Http1(SimpleLoad):
 
     def _wrk(self, target: Target, seconds: float, order: str) -> int:
         size = self.exchange.request_bytes
+        headers = (*HEADERS, *self._headers(target), *self._credentials(target))
         command: Command = [
             # wrk counts in whole seconds, but also ends in good order on SIGINT.
             "timeout", "--foreground", "--preserve-status", "--signal=INT", str(seconds),
             "wrk", "-t1", f"-c{self.connections}", f"-d{math.ceil(seconds) + 1}",
             f"--timeout={REPLY_SECONDS}",
-            *(f"-H{header}" for header in (*HEADERS, *self._headers, *self.credentials)),
+            *(f"-H{header}" for header in headers),
             "-s", Path(__file__).with_name("wrk.lua"),
             f"http://{LOOPBACK}:{target.port}{self.exchange.path}", "--",
-            PRIVATE_HOST if self.credentials else SANDBOX_HOST, str(self.sandboxes), order,
+            self._host(target, SANDBOX_ID), str(self.sandboxes), order,
             *([target.site.body_file(size)] if size else []),
         ]
         summary = json.loads(output_of(command, timeout=seconds + REPLY_SECONDS).splitlines()[-1])

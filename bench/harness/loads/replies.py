@@ -1,7 +1,6 @@
 """Checks single HTTP exchanges byte for byte, which the load generators cannot."""
 
-from ..model import (FIRST_HOST, HEADERS, LOOPBACK, PRIVATE_HOST, BenchError, Exchange, NodeKind,
-                     Protocol)
+from ..model import FIRST_HOST, HEADERS, LOOPBACK, BenchError, Exchange, NodeKind, Protocol
 from ..system import Command, output_of
 from .base import REPLY_SECONDS, Target
 
@@ -9,9 +8,9 @@ _CURL_VERSION = {Protocol.HTTP1: "1.1", Protocol.HTTP2: "2"}
 
 
 def check_exchange(target: Target, exchange: Exchange, protocol: Protocol, tls: bool,
-                   credentials: tuple[str, ...] = (), more_headers: tuple[str, ...] = ()) -> None:
-    """With credentials, it goes to the private sandbox."""
-    asked_host = PRIVATE_HOST if credentials else FIRST_HOST
+                   asked_host: str = FIRST_HOST, credentials: tuple[str, ...] = (),
+                   more_headers: tuple[str, ...] = ()) -> None:
+    """With credentials, the same request without them must be refused."""
 
     def fetch(path: str, status: int, *options: str,
               shown: tuple[str, ...] = credentials) -> bytes:
