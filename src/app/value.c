@@ -123,38 +123,18 @@ static bool parse_domain(char *text, void *value, struct error *error)
 
 static bool parse_http_origin(char *text, void *value, struct error *error)
 {
-    struct http_origin *origin = value;
-    struct address literal;
-    struct slice port;
+    struct http_url url = { 0 };
 
     fold_case(text);
-    struct slice rest = slice_of(text), scheme = slice_split(&rest, ':');
-    bool has_slashes = slice_starts_with(rest, SLICE("//"));
-
-    rest = slice_skip(rest, has_slashes ? 2 : 0);
-    struct slice host = authority_split(slice_split(&rest, '/'), &port);
-    bool is_ipv6 = slice_starts_with(host, SLICE("[")) && address_parse_ip(host, &literal);
-
-    origin->tls = slice_equals(scheme, SLICE("https"));
-    origin->port = origin->tls ? 443 : 80;
-    if (!(origin->tls || slice_equals(scheme, SLICE("http"))) || !has_slashes || rest.size > 0 ||
-        !(is_ipv6 || is_host_name(host)) || (port.size > 0 && !port_parse(port, &origin->port)))
+    if (!http_url_parse(text, &url) || strcmp(url.path, "/") != 0)
         return error_set(error, "expected http://HOST[:PORT] or https://HOST[:PORT], with no path");
-    *slice_copy(origin->host, is_ipv6 ? (struct slice){ host.data + 1, host.size - 2 } : host) = 0;
+    *(struct http_origin *)value = url.origin;
     return true;
 }
 
 static bool parse_http_url(char *text, void *value, struct error *error)
 {
-    struct http_url *url = value;
-    const char *slashes = strstr(text, "://"),
-               *path = slashes == NULL ? NULL : strchr(slashes + 3, '/');
-    char origin[2 * HOST_NAME_SIZE];
-
-    snprintf(origin, sizeof origin, "%.*s", path == NULL ? -1 : (int)(path - text), text);
-    url->path = path == NULL ? "/" : path;
-    return (parse_http_origin(origin, &url->origin, error) &&
-            is_origin_target(SLICE(""), slice_of(url->path))) ||
+    return http_url_parse(text, value) ||
            error_set(error, "expected an http or https URL, with no user or password");
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/address.h"
 #include "base/error.h"
+#include "http/url.h"
 
 struct value_type {
     const char *placeholder; /* for help */
@@ -18,17 +19,6 @@ struct endpoint {
     struct address addresses[2];
     size_t count; /* 0 for `off` */
     bool expects_proxy;
-};
-
-struct http_origin {
-    char host[HOST_NAME_SIZE]; /* empty when unset; an IPv6 address has no brackets */
-    uint16_t port;
-    bool tls;
-};
-
-struct http_url {
-    struct http_origin origin;
-    const char *path;
 };
 
 enum {

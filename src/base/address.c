@@ -1,6 +1,7 @@
 #include "base/address.h"
 
 #include <arpa/inet.h>
+#include <ctype.h>
 #include <stdio.h>
 
 #include "base/invariant.h"
@@ -58,6 +59,22 @@ struct slice authority_split(struct slice authority, struct slice *port)
 
     *port = slice_skip(authority, has_port ? at : authority.size);
     return has_port ? slice_first(authority, at - 1) : authority;
+}
+
+bool is_host_name(struct slice text)
+{
+    static const size_t label_max = 63;
+    size_t label_size = 0;
+
+    for (size_t i = 0; i < text.size; i++) {
+        char c = text.data[i];
+
+        if (c == '.' && label_size > 0)
+            label_size = 0;
+        else if ((!isalnum((uint8_t)c) && c != '-' && c != '_') || ++label_size > label_max)
+            return false;
+    }
+    return text.size > 0 && text.size < HOST_NAME_SIZE;
 }
 
 bool port_parse(struct slice text, uint16_t *port)

@@ -28,6 +28,8 @@ bool address_parse_ip(struct slice text, struct address *address);
 bool address_parse(struct slice text, struct address *address);
 /* Splits "host", "host:port" or "[IPv6]:port". Brackets stay; a missing port is empty. */
 struct slice authority_split(struct slice authority, struct slice *port);
+/* Dotted labels of letters, digits, '-' and '_', which an IPv4 address is too. */
+bool is_host_name(struct slice text);
 /* A decimal number from 1 to 65535. */
 bool port_parse(struct slice text, uint16_t *port);
 

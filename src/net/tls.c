@@ -177,6 +177,27 @@ SSL_CTX *tls_client_context(const char *ca_file, const struct tls_identity *iden
     return context;
 }
 
+SSL_CTX *tls_client_context_trusting(struct slice pem, const char *source, struct error *error)
+{
+    SSL_CTX *context = new_context(TLS_client_method(), NULL, error);
+    BIO *text = BIO_new_mem_buf(pem.data, (int)pem.size);
+    size_t count = 0;
+
+    for (X509 *root; context != NULL && text != NULL &&
+                     (root = PEM_read_bio_X509(text, NULL, refuse_passphrase, NULL)) != NULL;) {
+        count += X509_STORE_add_cert(SSL_CTX_get_cert_store(context), root) == 1;
+        X509_free(root);
+    }
+    BIO_free(text);
+    if (context != NULL && count == 0) {
+        fail(error, "the trusted certificates ", source);
+        SSL_CTX_free(context);
+        return NULL;
+    }
+    ERR_clear_error();
+    return context;
+}
+
 void tls_context_hold(SSL_CTX *context)
 {
     if (context != NULL)

@@ -19,6 +19,8 @@ SSL_CTX *tls_server_context(const struct tls_identity *identities, size_t count,
 /* Trusts ca_file, or the system's roots if it is NULL. identity may be NULL. */
 SSL_CTX *tls_client_context(const char *ca_file, const struct tls_identity *identity,
                             struct error *error);
+/* Trusts only the certificates in this PEM text, which has its name from source. */
+SSL_CTX *tls_client_context_trusting(struct slice pem, const char *source, struct error *error);
 /* Both accept NULL. */
 void tls_context_hold(SSL_CTX *context);
 void tls_context_release(SSL_CTX *context);

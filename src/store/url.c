@@ -9,8 +9,7 @@
 
 enum {
     REDIS_PORT = 6379,
-    SENTINEL_PORT = 26379,
-    LABEL_MAX = 63
+    SENTINEL_PORT = 26379
 };
 
 static const struct scheme {
@@ -27,21 +26,6 @@ static const struct scheme {
     { "redis+cluster://", REDIS_CLUSTER },
     { "rediss+cluster://", REDIS_CLUSTER, .tls = true },
 };
-
-bool is_host_name(struct slice text)
-{
-    size_t label_size = 0;
-
-    for (size_t i = 0; i < text.size; i++) {
-        char c = text.data[i];
-
-        if (c == '.' && label_size > 0)
-            label_size = 0;
-        else if ((!isalnum((uint8_t)c) && c != '-' && c != '_') || ++label_size > LABEL_MAX)
-            return false;
-    }
-    return text.size > 0 && text.size < HOST_NAME_SIZE;
-}
 
 bool redis_endpoint_set(struct redis_endpoint *endpoint, struct slice host, uint16_t port)
 {

@@ -49,9 +49,6 @@ struct redis_url {
 /* The error never repeats the URL, which may hold a password. */
 bool redis_url_parse(const char *text, struct redis_url *url, struct error *error);
 
-/* Dotted labels of letters, digits, '-' and '_', which an IPv4 address is too. */
-bool is_host_name(struct slice text);
-
 /* False when the host is empty or too long. */
 bool redis_endpoint_set(struct redis_endpoint *endpoint, struct slice host, uint16_t port);
 bool redis_endpoint_equals(const struct redis_endpoint *a, const struct redis_endpoint *b);
