@@ -14,6 +14,7 @@
 #include "proxy/access.h"
 #include "proxy/forward.h"
 #include "proxy/plan.h"
+#include "proxy/remote.h"
 
 enum {
     /* For the upstream's reply, on top of the time to connect. */
@@ -192,6 +193,17 @@ static void follow_route(struct inquiry *inquiry)
                      route_node_port(inquiry->route) != 0 ? "the node proxy" : "the sandbox");
 }
 
+static void leave_to_remote(struct inquiry *inquiry)
+{
+    char host[REMOTE_HOST_SIZE];
+    struct dial_target dial =
+        remote_plan(admin_proxy_options(inquiry->call->context), &inquiry->target, host);
+
+    add_step(inquiry, "destination", true, "%s port %u decides, in remote mode; it gets Host %s",
+             dial.host, dial.port, host);
+    task_schedule(&inquiry->answer);
+}
+
 static void on_record(void *owner, const struct store_reply *reply)
 {
     struct inquiry *inquiry = owner;
@@ -207,8 +219,10 @@ static void on_record(void *owner, const struct store_reply *reply)
     enum record_result result = route_table_decode(table, reply, &inquiry->route, &error);
     const struct route *route = inquiry->route;
 
-    if (result == RECORD_NO_ROUTE ||
-        !caller_owns(inquiry->call->caller, route == NULL ? NULL : route_owner(route))) {
+    if (result == RECORD_NO_ROUTE && remote_is_set(admin_proxy_options(inquiry->call->context))) {
+        leave_to_remote(inquiry);
+    } else if (result == RECORD_NO_ROUTE ||
+               !caller_owns(inquiry->call->caller, route == NULL ? NULL : route_owner(route))) {
         error_set(&error, "there is no route at %s%.*s", table->format->key_prefix, SLICE_ARGS(id));
         stop(inquiry, "route", FAILURE_NOT_FOUND, error.text);
     } else if (result == RECORD_UNREADABLE) {
@@ -256,6 +270,8 @@ static void find_target(struct inquiry *inquiry)
         /* Its address is not a tenant's business. */
         if (caller_is_limited(inquiry->call->caller))
             task_schedule(&inquiry->answer);
+        else if (remote_is_set(options))
+            leave_to_remote(inquiry);
         else
             ask_upstream(inquiry, &dial, "the control plane");
     }

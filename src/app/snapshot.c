@@ -83,6 +83,11 @@ static bool load_proxy_options(struct snapshot *snapshot, struct error *error)
     proxy->domains = settings->domain.items;
     proxy->domain_count = settings->domain.count;
     proxy->api = server_of(&settings->api);
+    proxy->remote.domain = settings->in_dev.upstream_domain;
+    proxy->remote.gateway = server_of(&settings->in_dev.upstream);
+    proxy->remote.fronts_api = proxy->api.host == NULL;
+    if (proxy->remote.fronts_api)
+        proxy->api = proxy->remote.gateway;
     proxy->resume = server_of(&settings->resume_url.origin);
     proxy->resume_path = settings->resume_url.path;
     proxy->link_secrets = settings->link_secret.items;

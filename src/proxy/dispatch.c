@@ -10,6 +10,7 @@
 #include "proxy/failure_page.h"
 #include "proxy/pass.h"
 #include "proxy/plan.h"
+#include "proxy/remote.h"
 #include "proxy/request_kind.h"
 
 enum {
@@ -90,6 +91,20 @@ static void connect_to(struct exchange *exchange, struct destination *destinatio
         dispatch->route = route_retain(route);
 }
 
+static void connect_to_remote(struct exchange *exchange)
+{
+    struct dispatch *dispatch = exchange->dispatch;
+    char host[REMOTE_HOST_SIZE];
+    struct destination destination = {
+        remote_plan(exchange->proxy->options, &dispatch->target, host),
+        .carrier = request_is_grpc(dispatch->request) ? CARRY_HTTP2_SHARED : CARRY_HTTP1,
+    };
+
+    dispatch->to_node = false;
+    dispatch->to_remote = true;
+    connect_to(exchange, &destination, NULL);
+}
+
 static void connect_to_api(struct exchange *exchange)
 {
     struct destination destination = { .carrier = CARRY_HTTP1 };
@@ -97,6 +112,8 @@ static void connect_to_api(struct exchange *exchange)
 
     if (failure != FAILURE_NONE)
         exchange_fail(exchange, failure, NULL);
+    else if (remote_is_set(exchange->proxy->options))
+        connect_to_remote(exchange);
     else
         connect_to(exchange, &destination, NULL);
 }
@@ -165,6 +182,7 @@ static void connect_to_sandbox(struct exchange *exchange, const struct route *ro
         return;
     }
     dispatch->to_node = route_node_port(route) != 0;
+    dispatch->to_remote = false;
     dispatch->is_small = exchange->request_ended && buffer_size(&dispatch->body) <= SMALL_BODY_MAX;
     exchange->sandbox->awaiting_count += dispatch->is_small;
 
@@ -228,7 +246,9 @@ static void handle_miss(struct exchange *exchange)
     struct dispatch *dispatch = exchange->dispatch;
     struct miss *miss = &dispatch->miss;
 
-    if (miss->fallback != NULL) {
+    if (remote_is_set(options)) {
+        connect_to_remote(exchange);
+    } else if (miss->fallback != NULL) {
         follow_route(exchange, miss->fallback, NULL);
     } else if (miss->was_asked || options->dialect->on_miss == NULL) {
         exchange_fail(exchange, FAILURE_NOT_FOUND, NULL);
@@ -348,6 +368,9 @@ static void on_connection(struct pool_waiter *waiter, struct stream *stream,
 
     if (stream != NULL)
         relay_begin(dispatch->exchange, stream, dispatch->route);
+    else if (dispatch->to_remote)
+        exchange_fail(dispatch->exchange, remote_dial_failure(&dispatch->target, failure, detail),
+                      detail);
     else
         on_dial_failed(dispatch->exchange, plan_dial_failure(dispatch->route, failure), detail);
 }

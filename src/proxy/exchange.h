@@ -55,6 +55,7 @@ struct dispatch {
     bool is_small : 1; /* and counted in the sandbox's awaiting_count */
     bool is_retry : 1;
     bool to_node : 1;
+    bool to_remote : 1;
     struct target target;
 };
 
@@ -78,7 +79,8 @@ struct exchange {
 /* While dispatching: is it a CONNECT whose next hop is the sandbox itself? */
 static inline bool exchange_is_plain_tcp(const struct exchange *exchange)
 {
-    return !exchange->dispatch->to_node && head_is_connect(exchange->dispatch->request);
+    return !exchange->dispatch->to_node && !exchange->dispatch->to_remote &&
+           head_is_connect(exchange->dispatch->request);
 }
 
 /* exchange.c */

@@ -61,6 +61,8 @@
       "The sandbox's route cannot be used")                                                        \
     X(NODE_UNREACHABLE, "node_unreachable", 503, "destination_unavailable",                        \
       "The sandbox's node cannot be reached")                                                      \
+    X(REMOTE_UNREACHABLE, "remote_unreachable", 503, "destination_unavailable",                    \
+      "The remote gateway cannot be reached")                                                      \
     X(API_UNREACHABLE, "api_unreachable", 503, "destination_unavailable",                          \
       "The control plane cannot be reached")                                                       \
     X(PAUSED, "sandbox_paused", 503, "destination_unavailable", "The sandbox is paused")           \

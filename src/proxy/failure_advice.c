@@ -81,6 +81,9 @@ static const struct row rows[FAILURE_COUNT] = {
                                     "gateway's log says what is wrong with it.",
                                     DEV_EXPLAIN },
     [FAILURE_NODE_UNREACHABLE] = { TRY_SOON, DEV_EXPLAIN },
+    [FAILURE_REMOTE_UNREACHABLE] = { "<p>Check the address in <code>--upstream</code>, and your "
+                                     "VPN or port forward. If its certificate is from a CA of its "
+                                     "own, give that with <code>--upstream-ca</code>." },
     [FAILURE_API_UNREACHABLE] = { TRY_SOON,
                                   "<p>Check that it runs where <code>--api</code> says." },
     [FAILURE_RESUME_FAILED] = { TRY_SOON, "<p>Check the server at <code>--resume-url</code>. The "

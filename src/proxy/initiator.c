@@ -13,18 +13,24 @@ static bool follows_link(const struct head *request)
            slice_equals(head_value_named(request, SLICE("Sec-Fetch-Mode")), SLICE("navigate"));
 }
 
+static bool origin_is_allowed(struct slice origin, const struct proxy_options *options)
+{
+    for (size_t i = 0; i < options->allowed_origin_count; i++) {
+        if (slice_equals_nocase(origin, slice_of(options->allowed_origins[i])))
+            return true;
+    }
+    return false;
+}
+
 static bool origin_is_welcome(struct slice origin, const struct head *request,
                               const struct proxy_options *options)
 {
     struct slice authority = origin_authority(origin), port;
     struct slice domain = authority_split(authority, &port);
 
-    for (size_t i = 0; i < options->allowed_origin_count; i++) {
-        if (slice_equals_nocase(origin, slice_of(options->allowed_origins[i])))
-            return true;
-    }
     slice_split(&domain, '.');
-    return slice_equals_nocase(authority, request->authority) ||
+    return origin_is_allowed(origin, options) ||
+           slice_equals_nocase(authority, request->authority) ||
            (options->domain_count > 0 && target_domain_is_served(domain, options));
 }
 
@@ -61,6 +67,20 @@ static enum page whose_page(struct slice url, const struct target *target,
                    slice_equals_nocase(named.domain, target->domain)
                ? PAGE_OF_THIS_SANDBOX
                : PAGE_OF_A_SANDBOX;
+}
+
+bool initiator_is_stranger(const struct head *request, const struct target *target,
+                           const struct proxy_options *options)
+{
+    struct slice site = fetch_site(request), origin = head_value(request, FIELD_ORIGIN);
+
+    if (follows_link(request) || slice_equals(site, SLICE("same-origin")))
+        return false;
+    if (head_has(request, FIELD_ORIGIN))
+        return !origin_is_allowed(origin, options) &&
+               whose_page(origin, target, options) != PAGE_OF_THIS_SANDBOX;
+    return site.size > 0 && !slice_equals(site, SLICE("none")) &&
+           whose_page(head_value(request, FIELD_REFERER), target, options) != PAGE_OF_THIS_SANDBOX;
 }
 
 bool initiator_asks_for_frame(const struct head *request)

@@ -7,6 +7,9 @@
 
 /* A page outside our domains and the allowed origins, doing more than following a link. */
 bool initiator_is_foreign(const struct head *request, const struct proxy_options *options);
+/* The same, for a page that is not the target sandbox's own. */
+bool initiator_is_stranger(const struct head *request, const struct target *target,
+                           const struct proxy_options *options);
 /* For a navigation: is the page to be shown inside another? */
 bool initiator_asks_for_frame(const struct head *request);
 /* May the request use our cookie? All sandboxes are one site, so SameSite cannot decide this. */

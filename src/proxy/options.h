@@ -27,6 +27,11 @@ struct proxy_options {
     size_t domain_count;
     bool path_routing;
     struct api_options api;
+    struct {
+        const char *domain; /* NULL outside remote mode, which needs a domain of ours and an api */
+        struct api_options gateway;
+        bool fronts_api; /* api is that gateway, which knows it as api.<domain> */
+    } remote;
 
     const struct network *trusted_proxies;
     size_t trusted_proxy_count;

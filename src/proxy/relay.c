@@ -4,6 +4,7 @@
 #include "http/websocket.h"
 #include "proxy/exchange.h"
 #include "proxy/forward.h"
+#include "proxy/remote.h"
 #include "proxy/request_kind.h"
 
 /* How long an upstream that has finished its reply may leave the rest of the request unread. */
@@ -209,11 +210,14 @@ static void on_reply_head(void *owner, const struct head *reply, bool end)
         exchange_fail(exchange, FAILURE_BAD_REPLY, fault);
         return;
     }
-    forward_send_reply(exchange->client,
-                       &(struct routed_request){ exchange->dispatch->request,
-                                                 &exchange->dispatch->target, NULL,
-                                                 exchange->proxy->options },
-                       reply, end);
+    if (exchange->dispatch->to_remote)
+        stream_send_head(exchange->client, reply, end);
+    else
+        forward_send_reply(exchange->client,
+                           &(struct routed_request){ exchange->dispatch->request,
+                                                     &exchange->dispatch->target, NULL,
+                                                     exchange->proxy->options },
+                           reply, end);
     note_activity(exchange, TO_CLIENT, 0);
     if (reply->status < 200 && reply->status != 101) {
         restart_timer(exchange);
@@ -294,6 +298,10 @@ void relay_begin(struct exchange *exchange, struct stream *upstream, const struc
         dispatch->came_bare || (dispatch->request->version == HTTP_2 && exchange->request_ended &&
                                 buffer_size(&dispatch->body) == 0 && dispatch->trailers == NULL);
 
+    if (dispatch->to_remote && (upstream = remote_translate(upstream, &forwarding)) == NULL) {
+        exchange_fail(exchange, FAILURE_OVERLOADED, "out of memory");
+        return;
+    }
     exchange->upstream = upstream;
     stream_attach(upstream, &events, exchange);
     exchange->timer.fire = on_silence;
@@ -302,7 +310,10 @@ void relay_begin(struct exchange *exchange, struct stream *upstream, const struc
                       false);
         return;
     }
-    forward_send_head(upstream, &forwarding, is_bare);
+    if (dispatch->to_remote)
+        stream_send_head(upstream, dispatch->request, is_bare);
+    else
+        forward_send_head(upstream, &forwarding, is_bare);
     note_activity(exchange, FROM_CLIENT, 0);
     if (!is_bare && !exchange->wants_tunnel) {
         send_kept_body(exchange);
