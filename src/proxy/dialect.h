@@ -42,8 +42,6 @@ struct dialect {
 
     /* Routes. */
 
-    /* Every sandbox is behind this node, and the table is never asked. */
-    const struct route *only_route;
     /* The table has no route: answer the miss, now or later. Asked once for a request. */
     void (*on_miss)(struct miss *miss, const struct head *request, const struct target *target,
                     const struct proxy_options *options);
@@ -54,8 +52,7 @@ struct dialect {
 
     /* Heads. */
 
-    const char *node_domain; /* toward a node, every Host is rewritten into this domain */
-    bool envd_is_unmasked;   /* a route's host mask spares that port */
+    bool envd_is_unmasked; /* a route's host mask spares that port */
     /* The sandbox gets no X-Forwarded-*, but for the Host that a rewrite has replaced. */
     bool hides_client;
     /* The last word on the head for the next hop. New text goes to space, which is empty. */

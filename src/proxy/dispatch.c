@@ -296,10 +296,6 @@ static void find_route(struct exchange *exchange)
         connect_to_api(exchange);
         return;
     }
-    if (exchange->proxy->options->dialect->only_route != NULL) {
-        follow_route(exchange, exchange->proxy->options->dialect->only_route, NULL);
-        return;
-    }
     enum lookup result = route_cache_find(exchange->proxy->routes, target_id(&dispatch->target),
                                           &dispatch->lookup, &entry);
 

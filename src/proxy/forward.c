@@ -66,9 +66,7 @@ static void write_host_for_node(struct buffer *host, const struct forwarding *fr
     struct slice domain = from->target->domain;
     char digits[DECIMAL_SIZE];
 
-    if (from->options->dialect->node_domain != NULL)
-        domain = slice_of(from->options->dialect->node_domain);
-    else if (domain.size == 0)
+    if (domain.size == 0)
         domain =
             slice_of(from->options->domain_count > 0 ? from->options->domains[0] : "localhost");
     buffer_append(host, slice_from_number(digits, from->target->port));
@@ -84,8 +82,7 @@ static void write_host(struct buffer *host, const struct forwarding *from)
     if (from->route == NULL)
         return;
     if (route_node_port(from->route) != 0) {
-        if (from->target->source != TARGET_BY_HOST || from->target->id_was_folded ||
-            from->options->dialect->node_domain != NULL)
+        if (from->target->source != TARGET_BY_HOST || from->target->id_was_folded)
             write_host_for_node(host, from);
     } else if (route_host_mask(from->route) != NULL &&
                !(from->options->dialect->envd_is_unmasked && from->target->port == ENVD_PORT)) {
