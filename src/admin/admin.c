@@ -6,6 +6,8 @@
 #include "admin/metrics.h"
 #include "admin/request.h"
 #include "admin/routes.h"
+#include "admin/status.h"
+#include "admin/status_page.h"
 #include "proxy/failure.h"
 
 enum {
@@ -24,6 +26,7 @@ struct admin {
     struct mount annex_mount;
     struct link annex_mounts;
     struct readiness readiness;
+    struct status status;
     bool draining;
 };
 
@@ -136,7 +139,9 @@ struct admin *admin_new(const struct admin_options *options, struct error *error
     if (admin == NULL || !admin_mount(admin, probe_endpoints, admin) ||
         !admin_mount(admin, metrics_endpoints, NULL) ||
         !admin_mount(admin, route_endpoints, &admin->routes) ||
-        !admin_mount(admin, explain_endpoints, admin)) {
+        !admin_mount(admin, explain_endpoints, admin) ||
+        !admin_mount(admin, status_endpoints, &admin->status) ||
+        !admin_mount(admin, status_page_endpoints, NULL)) {
         error_set(error, "out of memory");
         admin_free(admin);
         return NULL;
@@ -144,6 +149,9 @@ struct admin *admin_new(const struct admin_options *options, struct error *error
     buffer_set_budget(BUFFER_BUDGET);
     admin->lookups = options->lookups;
     admin->readiness = options->readiness;
+    admin->status =
+        (struct status){ admin, options->lookups, options->profile, options->store->redis != NULL };
+    traffic_start(&admin->status.traffic);
     admin->routes = (struct route_table){ store_open(options->store, NULL, error), options->format,
                                           options->store->max_value_size, !options->owns_table };
     if (admin->routes.store == NULL) {
@@ -157,6 +165,7 @@ void admin_free(struct admin *admin)
 {
     if (admin == NULL)
         return;
+    traffic_stop(&admin->status.traffic);
     store_close(admin->routes.store);
     LIST_EACH (link, &admin->calls.list) {
         struct call *call = &CONTAINER_OF(link, struct call_state, link)->call;
@@ -176,6 +185,7 @@ void admin_configure(struct admin *admin, struct callers *callers,
 {
     admin->callers = callers;
     admin->proxy = proxy;
+    admin->calls.id_extras = proxy->dialect->id_extras;
 }
 
 void admin_announce_drain(struct admin *admin)

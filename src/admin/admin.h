@@ -8,7 +8,7 @@
 #include "proxy/options.h"
 #include "routes/lookup.h"
 
-/* The owner of each is the admin. The second has only the public endpoints. */
+/* The owner of each is the admin. The second has only the probes and metrics. */
 extern const struct http_service admin_service, probe_service, annex_service;
 
 /* A further condition for /readyz. why_not may be NULL; it returns a line of text, or NULL. */
@@ -24,6 +24,7 @@ struct admin_options {
     const struct route_format *format;
     bool owns_table; /* otherwise a platform does, and we only read it */
     struct readiness readiness;
+    const char *profile; /* its name, for the status page */
 };
 
 /* Configure it before it serves. NULL on failure. */

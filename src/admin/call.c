@@ -4,6 +4,7 @@
 
 #include "admin/call_state.h"
 #include "admin/json_text.h"
+#include "admin/route_table.h"
 #include "http/options.h"
 
 enum {
@@ -76,6 +77,11 @@ bool call_page_limit(struct call *call, uint64_t *limit)
     return false;
 }
 
+bool call_fold_id(const struct call *call, struct slice id, char *folded)
+{
+    return sandbox_id_fold_with(id, state_of(call)->calls->id_extras, folded);
+}
+
 void *call_alloc(struct call *call, size_t size)
 {
     struct allocation *allocation = calloc(1, sizeof *allocation + size);
@@ -94,6 +100,11 @@ json_t *call_keep(struct call *call, json_t *value)
     if (state->kept == NULL)
         state->kept = json_array();
     return json_array_append_new(state->kept, value) == 0 ? value : NULL;
+}
+
+void call_add_field(struct call *call, struct slice name, struct slice value)
+{
+    head_add(&state_of(call)->reply, name, value);
 }
 
 void call_reply_text(struct call *call, unsigned status, const char *content_type,
@@ -152,9 +163,9 @@ void call_reply(struct call *call, unsigned status, json_t *body)
 void call_refuse(struct call *call, unsigned status, const char *reason, struct slice message)
 {
     if (status == 401)
-        head_add(&state_of(call)->reply, SLICE("WWW-Authenticate"), SLICE("Bearer"));
+        call_add_field(call, SLICE("WWW-Authenticate"), SLICE("Bearer"));
     if (status == 503)
-        head_add(&state_of(call)->reply, SLICE("Retry-After"), SLICE("1"));
+        call_add_field(call, SLICE("Retry-After"), SLICE("1"));
     const struct annex *annex = state_of(call)->annex;
     json_t *text = printable_json(message);
 

@@ -54,6 +54,8 @@ struct slice call_query(const struct call *call, const char *name);
 bool call_filter_passes(const struct call *call, const char *filter, const char *value);
 /* The `limit` of a listing, or its default. False once the call has been answered. */
 bool call_page_limit(struct call *call, uint64_t *limit);
+/* sandbox_id_fold(), but it also takes the characters that the profile adds to IDs. */
+bool call_fold_id(const struct call *call, struct slice id, char *folded);
 /* Zeroed memory that is freed with the call. NULL when it has run out. */
 void *call_alloc(struct call *call, size_t size);
 /* Has the call release this value at its end, and returns it. NULL gives NULL, and so does a lack
@@ -64,6 +66,8 @@ const char *call_outage_detail(const struct call *call, const char *detail);
 
 /* The answers. */
 
+/* Adds a header to the answer that follows. Borrows both. */
+void call_add_field(struct call *call, struct slice name, struct slice value);
 /* Takes the body. NULL, as from a failed json_pack(), is answered as a lack of memory. */
 void call_reply(struct call *call, unsigned status, json_t *body);
 /* The same for a body that is text already. The caller clears it. */

@@ -11,6 +11,7 @@
 struct calls {
     struct link list;
     size_t count;
+    const char *id_extras; /* the dialect's */
 };
 
 struct parameter {

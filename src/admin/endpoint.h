@@ -10,6 +10,7 @@ enum endpoint_trait {
     ENDPOINT_FOR_OWNERS = 1 << 1, /* takes limited tokens too: the handler enforces their limits */
     ENDPOINT_NEEDS_BODY = 1 << 2, /* a JSON object; otherwise one is optional */
     ENDPOINT_COSTLY = 1 << 3,     /* a limited token may have only a few such calls at once */
+    ENDPOINT_NOT_FOR_PROBES = 1 << 4, /* public, but only on the admin port */
 };
 
 /* A table ends with a zeroed row. */

@@ -44,7 +44,7 @@ static bool path_matches(struct slice pattern, struct slice path, struct match *
 }
 
 static void find_endpoint(const struct link *mounts, struct slice method, struct slice path,
-                          bool public_only, struct match *match)
+                          bool probes_only, struct match *match)
 {
     if (slice_equals(method, SLICE("HEAD")))
         method = SLICE("GET");
@@ -53,8 +53,9 @@ static void find_endpoint(const struct link *mounts, struct slice method, struct
 
         for (const struct admin_endpoint *row = mount->table; row->path != NULL; row++) {
             bool is_public = row->traits & ENDPOINT_PUBLIC;
+            bool is_probe = is_public && !(row->traits & ENDPOINT_NOT_FOR_PROBES);
 
-            if ((public_only && !is_public) || !path_matches(slice_of(row->path), path, match))
+            if ((probes_only && !is_probe) || !path_matches(slice_of(row->path), path, match))
                 continue;
             match->is_public = is_public;
             if (slice_equals(method, slice_of(row->method)) || row->method[0] == '*') {
@@ -122,7 +123,7 @@ static bool read_variable(struct call *call, const struct match *match)
     if (text == NULL)
         return false;
     if (slice_equals(match->variable, SLICE("{id}"))) {
-        if (sandbox_id_fold(call->id, text))
+        if (call_fold_id(call, call->id, text))
             return true;
         call_fail(call, CALL_BAD_REQUEST, "the ID is not valid: " SANDBOX_ID_RULE);
         return false;

@@ -10,7 +10,7 @@ struct mount {
     void *context;
 };
 
-/* With no callers, only the public endpoints exist, unless it is a call to the annex.
+/* With no callers, only the probes and metrics exist, unless it is a call to the annex.
  * The call is answered or handed on. */
 void request_dispatch(struct call_state *state, const struct head *request, bool end,
                       const struct link *mounts, struct callers *callers);

@@ -27,7 +27,21 @@ static void take_route(struct reading *reading, const struct store_reply *reply)
 
 static void visit(struct reading *reading)
 {
-    survey_read_route(reading, take_route);
+    const char *part = reading->call->state;
+
+    if (part == NULL || memmem(reading->id.data, reading->id.size, part, strlen(part)) != NULL)
+        survey_read_route(reading, take_route);
+}
+
+/* Keeps the part to look for, in lower case as IDs are. False when memory has run out. */
+static bool read_part(struct call *call)
+{
+    struct slice part = call_query(call, "contains");
+    char *folded = call->state = part.size == 0 ? NULL : call_alloc(call, part.size + 1);
+
+    for (size_t i = 0; folded != NULL && i < part.size; i++)
+        folded[i] = ascii_lower(part.data[i]);
+    return part.size == 0 || folded != NULL;
 }
 
 void route_list(struct call *call)
@@ -36,8 +50,10 @@ void route_list(struct call *call)
     struct slice prefix = call_query(call, "prefix");
     char folded[SANDBOX_ID_MAX];
 
-    if (prefix.size > 0 && !sandbox_id_fold(prefix, folded))
+    if (prefix.size > 0 && !call_fold_id(call, prefix, folded))
         call_fail(call, CALL_BAD_REQUEST, "prefix is not valid: " SANDBOX_ID_RULE);
+    else if (!read_part(call))
+        call_fail_memory(call);
     else
         survey_list(call, "routes", table->format->key_prefix,
                     (struct slice){ folded, prefix.size }, visit);

@@ -12,17 +12,23 @@ enum {
     NESTING_MAX = 32
 };
 
-bool sandbox_id_fold(struct slice id, char *folded)
+bool sandbox_id_fold_with(struct slice id, const char *extras, char *folded)
 {
     if (id.size == 0 || id.size > SANDBOX_ID_MAX)
         return false;
     for (size_t i = 0; i < id.size; i++) {
         char c = folded[i] = ascii_lower(id.data[i]);
 
-        if (!(c >= 'a' && c <= 'z') && !(c >= '0' && c <= '9') && c != '-')
+        if (!(c >= 'a' && c <= 'z') && !(c >= '0' && c <= '9') && c != '-' &&
+            !slice_contains(slice_of(extras), c))
             return false;
     }
     return true;
+}
+
+bool sandbox_id_fold(struct slice id, char *folded)
+{
+    return sandbox_id_fold_with(id, NULL, folded);
 }
 
 bool route_table_read(const struct route_table *table, struct slice key, store_done_fn *done,

@@ -24,6 +24,8 @@ struct route_record {
 
 /* Copies an ID in lower case, as a host name would give it. False if it is not valid. */
 bool sandbox_id_fold(struct slice id, char *folded);
+/* The same where IDs may have these characters too. Accepts NULL for none. */
+bool sandbox_id_fold_with(struct slice id, const char *extras, char *folded);
 
 /* What a read of a route's key found. The caller owns *route, which is NULL for anything but
  * RECORD_ROUTE. The store's result must not be STORE_UNAVAILABLE. */

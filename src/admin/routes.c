@@ -192,7 +192,7 @@ static void delete_route(struct call *call)
 
 const struct admin_endpoint route_endpoints[] = {
     { "GET", "/v1/routes", route_list, ENDPOINT_FOR_OWNERS | ENDPOINT_COSTLY,
-      "cursor,limit,prefix,owner,node" },
+      "cursor,limit,prefix,contains,owner,node" },
     { "GET", "/v1/routes/{id}", get_route, ENDPOINT_FOR_OWNERS },
     { "PUT", "/v1/routes/{id}", put_route, ENDPOINT_FOR_OWNERS | ENDPOINT_NEEDS_BODY },
     { "DELETE", "/v1/routes/{id}", delete_route, ENDPOINT_FOR_OWNERS, "execution" },

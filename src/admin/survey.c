@@ -166,7 +166,7 @@ static void on_scanned(void *owner, const struct store_reply *reply)
         char folded[SANDBOX_ID_MAX];
 
         /* No request can name any other key, so it is no sandbox's. */
-        if (sandbox_id_fold(id, folded) && memcmp(folded, id.data, id.size) == 0)
+        if (call_fold_id(survey->call, id, folded) && memcmp(folded, id.data, id.size) == 0)
             visit_sandbox(survey, id);
     }
     answer_when_read(survey);

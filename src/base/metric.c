@@ -81,6 +81,16 @@ const struct metric *metrics_first(void)
     return metrics;
 }
 
+const struct metric *metric_named(const char *name)
+{
+    const struct metric *metric = metrics;
+
+    while (metric != NULL && strcmp(metric->name, name) != 0)
+        metric = metric->next;
+    INVARIANT(metric != NULL);
+    return metric;
+}
+
 int64_t metric_total(const struct metric *metric, size_t series)
 {
     size_t slot = metric->first_slot + series;

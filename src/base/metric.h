@@ -72,6 +72,8 @@ void metrics_detach_thread(void);
 void metric_register(struct metric *metric);
 /* The list of all metrics, by name. */
 const struct metric *metrics_first(void);
+/* There must be one. */
+const struct metric *metric_named(const char *name);
 int64_t metric_total(const struct metric *metric, size_t series);
 
 #endif

@@ -15,6 +15,8 @@
 #define DEV_NEEDS_LINK                                                                             \
     "<p>A browser gets in with a signed link. With a <code>link-secret</code> set, this prints "   \
     "one:<pre>sandgate sign {id} {port}</pre>"
+#define BAD_LINK "<p>Your signed link, or its cookie, is not valid."
+#define BAD_TOKEN "<p>The traffic token that came with the request is not valid."
 #define EXPLAIN "<pre>sandgate explain {port}-{id}.{gateway}</pre>"
 #define DEV_EXPLAIN "<p>This shows each step that the request takes, and where it stops:" EXPLAIN
 #define TRY_SOON "<p>This is trouble in the platform, and not in your app. Try again in a moment."
@@ -33,8 +35,8 @@ static const struct row rows[FAILURE_COUNT] = {
                                "operator has to add it to <code>domain</code>.",
                                DEV_ADDRESS_FORM },
     [FAILURE_TOKEN_MISSING] = { NEEDS_LINK, DEV_NEEDS_LINK },
-    [FAILURE_TOKEN_WRONG] = { NEEDS_LINK, DEV_NEEDS_LINK },
-    [FAILURE_PASS_REFUSED] = { NEEDS_LINK, DEV_NEEDS_LINK },
+    [FAILURE_TOKEN_WRONG] = { BAD_TOKEN NEEDS_LINK, BAD_TOKEN DEV_NEEDS_LINK },
+    [FAILURE_PASS_REFUSED] = { BAD_LINK NEEDS_LINK, BAD_LINK DEV_NEEDS_LINK },
     [FAILURE_ADDRESS_FORBIDDEN] = { "<p>Correct the route's <code>address</code>. One on loopback "
                                     "works only for the <code>ports</code> that the route lists." },
     [FAILURE_CROSS_SITE] = { "<p>This keeps websites away from the servers on your machine. If you "

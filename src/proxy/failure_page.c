@@ -27,7 +27,7 @@ bool failure_page_beats_waiting(const struct head *request, uint64_t waited_us)
 {
     /* Some libraries ask for HTML too, but only browsers send one of these. */
     return waited_us >= BLANK_WAIT_US && may_reload(request) && request_is_navigation(request) &&
-           (head_value_named(request, SLICE("Sec-Fetch-Mode")).size > 0 ||
+           (head_has(request, FIELD_FETCH_MODE) ||
             head_value_named(request, SLICE("Upgrade-Insecure-Requests")).size > 0);
 }
 
@@ -102,11 +102,14 @@ static void append_facts(struct buffer *page, const struct failure_report *repor
                   failure_info(report->failure)->reason, REQUEST_ID_SIZE, report->request_id);
 }
 
-/* Our own message may go on with what was expected, or with the cause. A dialect's is left whole.
- */
+/* What our own message says to programs is left to the advice. A dialect's is shown whole. */
 static struct slice heading_of(struct slice message, struct slice ours)
 {
-    return slice_starts_with(message, ours) ? slice_split(&ours, ';') : message;
+    static const struct slice is_private = SLICE_INIT("The sandbox is private");
+
+    if (!slice_starts_with(message, ours))
+        return message;
+    return slice_starts_with(ours, is_private) ? is_private : slice_split(&ours, ';');
 }
 
 void failure_page_write(struct head *reply, struct failure_wording *wording,

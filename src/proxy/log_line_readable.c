@@ -72,6 +72,8 @@ char *readable_line_draft(char *at, const struct outcome *outcome, bool coloured
         return at;
     at = put_colour(slice_copy(at, SLICE("  ")), coloured, outcome->status < 500 ? YELLOW : RED);
     at = slice_copy(at, slice_of(failure_info(outcome->failure->failure)->reason));
+    if (outcome->failure->detail != NULL)
+        at = put_shown(slice_copy(at, SLICE(": ")), slice_of(outcome->failure->detail));
     return put_colour(at, coloured, PLAIN);
 }
 
@@ -120,10 +122,9 @@ char *readable_line_finish(char *at, const struct journal_entry *entry, enum end
     at = put_figure(at, entry->bytes[TO_CLIENT], sizes, COUNT_OF(sizes));
     at = slice_copy(put_colour(at, coloured, PLAIN), SLICE(" "));
     at = slice_copy(at, (struct slice){ entry->draft, entry->draft_size });
-    if (ending != ENDED_WHOLE) {
+    if (ending != ENDED_WHOLE && !entry->is_error) {
         at = put_colour(at, coloured, FAINT);
-        if (!entry->is_error)
-            at = slice_copy(slice_copy(at, SLICE("  ended by the ")), slice_of(enders[ending]));
+        at = slice_copy(slice_copy(at, SLICE("  ended by the ")), slice_of(enders[ending]));
         if (why.size > 0)
             at = put_shown(slice_copy(at, SLICE(": ")), why);
         at = put_colour(at, coloured, PLAIN);

@@ -39,7 +39,8 @@ static size_t find_place(const struct shelf *shelf, uint64_t key)
 void recent_errors_add(const struct outcome *outcome)
 {
     const struct failure_report *report = outcome->failure;
-    struct recent_error error = { clock_unix_ms(), 1, report->failure, report->port };
+    struct recent_error error = { clock_unix_ms(), 1, report->failure, (uint16_t)outcome->status,
+                                  report->port };
     struct slice owner = slice_of(outcome->route == NULL ? NULL : route_owner(outcome->route));
     struct shelf *shelf = &shelves[outcome->route != NULL];
     const uint64_t parts[] = { hash_bytes(report->sandbox_id), hash_bytes(owner), report->port,

@@ -14,7 +14,7 @@ enum {
 struct recent_error {
     uint64_t unix_ms, count;
     enum failure failure;
-    uint16_t port;
+    uint16_t status, port;
     char request_id[REQUEST_ID_SIZE];
     char sandbox[SANDBOX_ID_MAX + 1], owner[HOST_NAME_SIZE];
     char method[16], host[HOST_NAME_SIZE], path[128], detail[128];
