@@ -9,6 +9,7 @@
 #include "app/spelling.h"
 #include "config.h"
 #include "net/loop.h"
+#include "net/tls_memory.h"
 
 static const struct gateway_command commands[] = {
     { "serve", command_serve, "Run the gateway." },
@@ -122,6 +123,7 @@ int main(int count, char **arguments, char **environment)
     bool wants_help = has_word(arguments, "--help") || has_word(arguments, "-h");
 
     signal(SIGPIPE, SIG_IGN);
+    tls_memory_install();
     if (slice_equals(word, cli_word))
         return cli_main(arguments, environment, wants_help);
     if (strcmp(first, "--version") == 0) {

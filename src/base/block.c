@@ -123,6 +123,11 @@ void block_free(void *block)
     spare_bytes += capacity;
 }
 
+bool block_recycles(void)
+{
+    return SPARE_MAX > 0;
+}
+
 void block_trim(void)
 {
     for (size_t rank = 1; rank <= SMALL_RANKS + LARGE_RANKS; rank++) {

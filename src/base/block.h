@@ -4,6 +4,7 @@
 #ifndef SANDGATE_BASE_BLOCK_H
 #define SANDGATE_BASE_BLOCK_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /* All three return NULL when memory has run out. */
@@ -14,6 +15,8 @@ void block_free(void *block);
 
 /* How many bytes a block of this size really holds. */
 size_t block_capacity(size_t size);
+/* False under AddressSanitizer. */
+bool block_recycles(void);
 /* Gives this thread's spare blocks back to the system allocator. */
 void block_trim(void);
 

@@ -11,6 +11,7 @@
 #include "net/pipe.h"
 #include "net/resolver.h"
 #include "net/timer.h"
+#include "net/tls_memory.h"
 
 static _Thread_local struct {
     struct event_base *base;
@@ -32,6 +33,7 @@ bool loop_open(void)
     loop.base = event_base_new_with_config(config);
     event_config_free(config);
     metrics_attach_thread();
+    tls_memory_open();
     return loop.base != NULL && timers_open() && conns_open();
 }
 
@@ -89,6 +91,7 @@ void loop_close(void)
         event_base_free(loop.base);
     loop.base = NULL;
     metrics_detach_thread();
+    tls_memory_close();
     block_trim();
 }
 
