@@ -123,7 +123,11 @@ static void on_event(evutil_socket_t fd, short events, void *argument)
         conn->blocked = false;
         task_schedule(&conn->flush);
     }
-    if ((events & EV_READ) != 0)
+    if ((events & EV_READ) == 0)
+        return;
+    if (conn->tls != NULL && conn_tls_is_in_handshake(conn))
+        handshake_join_line(conn);
+    else
         offer_input(conn);
 }
 
@@ -240,6 +244,12 @@ static size_t send_wire(struct conn *conn, size_t size, int flags)
 
     buffer_consume(&conn->wire, sent);
     return sent;
+}
+
+void conn_send_sealed(struct conn *conn)
+{
+    if (!conn->wire.failed)
+        send_wire(conn, buffer_size(&conn->wire), 0);
 }
 
 static void send_pipe(struct conn *conn)

@@ -2,7 +2,8 @@
  * readable, may write at any time, and ends by calling conn_close().
  *
  * No function here calls the handler: that happens only from the loop. Written bytes gather, and
- * go out in one system call at the end of the turn. A quiet connection holds no buffer. */
+ * go out in one system call at the end of the turn, or sooner in bulk. A quiet connection holds no
+ * buffer. */
 #ifndef SANDGATE_NET_CONN_H
 #define SANDGATE_NET_CONN_H
 

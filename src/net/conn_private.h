@@ -38,6 +38,7 @@ struct conn {
     bool has_sent : 1;
     bool half_closing : 1;
     bool half_closed : 1;
+    bool in_line : 1; /* for a step of its handshake */
     struct event event;
 };
 
@@ -45,14 +46,21 @@ struct conn {
 void conn_fail(struct conn *conn, int error);
 /* Closes the socket now. The connection lives on, failed, until its owner closes it. */
 void conn_close_socket(struct conn *conn);
+/* Offers the socket the records that have gathered, ahead of the end of the turn. */
+void conn_send_sealed(struct conn *conn);
 /* Owns the connection until its last bytes have arrived. */
 void linger_start(struct conn *conn);
 void linger_end_all(void);
 void conn_count_change(int by);
+/* For a readable connection in its TLS handshake: runs its wake task when its time has come. */
+void handshake_join_line(struct conn *conn);
+/* Did the last turn leave some waiting? */
+bool handshakes_are_behind(void);
 
 /* Takes in what the socket gave (result, and *bytes), and gives plaintext in the same form. */
 enum read_result conn_tls_decrypt(struct conn *conn, enum read_result result, struct slice *bytes,
                                   char plaintext[PLAINTEXT_MAX]);
+bool conn_tls_is_in_handshake(const struct conn *conn);
 void conn_tls_write(struct conn *conn, struct slice bytes);
 /* Plaintext that waits to fill a record. */
 struct buffer *conn_tls_staged(const struct conn *conn);

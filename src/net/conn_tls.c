@@ -9,6 +9,11 @@
 
 #include "base/block.h"
 #include "net/conn_private.h"
+#include "net/tls.h"
+
+enum {
+    BATCH_SIZE = 128 * 1024
+};
 
 struct conn_tls {
     SSL *ssl;
@@ -16,7 +21,7 @@ struct conn_tls {
     struct slice received; /* during conn_tls_decrypt() */
     const char *error_text;
     uint32_t provoked; /* bytes that the peer made us write while it was not reading */
-    bool peer_notified_close;
+    bool established, peer_notified_close;
 };
 
 static BIO_METHOD *bio_method;
@@ -107,6 +112,11 @@ SSL *conn_tls(const struct conn *conn)
     return conn->tls == NULL ? NULL : conn->tls->ssl;
 }
 
+bool conn_tls_is_in_handshake(const struct conn *conn)
+{
+    return !conn->tls->established;
+}
+
 /* Returns how much plaintext there was. */
 static size_t decrypt_all(struct conn *conn, char plaintext[PLAINTEXT_MAX])
 {
@@ -138,6 +148,23 @@ static void send_answers(struct conn *conn, size_t size)
         conn_fail(conn, EPROTO);
 }
 
+/* Returns how much plaintext there was. */
+static size_t take_input(struct conn *conn, char plaintext[PLAINTEXT_MAX])
+{
+    struct conn_tls *tls = conn->tls;
+    size_t queued = buffer_size(&conn->wire), size = decrypt_all(conn, plaintext);
+
+    if (!tls->established && tls_is_established(tls->ssl)) {
+        tls->established = true;
+        tls_forget_handshake(tls->ssl);
+        /* Only the ticket is left to send. If a request is here already, it goes with the reply. */
+        if (size > 0 && SSL_is_server(tls->ssl) && SSL_version(tls->ssl) == TLS1_3_VERSION)
+            queued = buffer_size(&conn->wire);
+    }
+    send_answers(conn, size_minus(buffer_size(&conn->wire), queued));
+    return size;
+}
+
 enum read_result conn_tls_decrypt(struct conn *conn, enum read_result result, struct slice *bytes,
                                   char plaintext[PLAINTEXT_MAX])
 {
@@ -145,12 +172,8 @@ enum read_result conn_tls_decrypt(struct conn *conn, enum read_result result, st
 
     tls->received = *bytes;
     *bytes = (struct slice){ plaintext, 0 };
-    if (result == READ_DATA && conn->error != EPROTO && !tls->peer_notified_close) {
-        size_t queued = buffer_size(&conn->wire);
-
-        bytes->size = decrypt_all(conn, plaintext);
-        send_answers(conn, size_minus(buffer_size(&conn->wire), queued));
-    }
+    if (result == READ_DATA && conn->error != EPROTO && !tls->peer_notified_close)
+        bytes->size = take_input(conn, plaintext);
     tls->received = (struct slice){ 0 };
     if (bytes->size > 0) {
         if (tls->peer_notified_close)
@@ -164,12 +187,28 @@ enum read_result conn_tls_decrypt(struct conn *conn, enum read_result result, st
     return result == READ_DATA ? READ_WAIT : result == READ_END ? READ_TRUNCATED : result;
 }
 
+/* Bulk goes out in batches that never outgrow their memory, and are still in the CPU's cache. */
+static void seal_record(struct conn *conn, struct slice bytes)
+{
+    size_t gathered = buffer_size(&conn->wire);
+
+    if (bytes.size == TLS_RECORD_SIZE && gathered > TLS_RECORD_SIZE && !conn->blocked)
+        buffer_reserve(&conn->wire, size_minus(BATCH_SIZE, gathered));
+    if (SSL_write(conn->tls->ssl, bytes.data, (int)bytes.size) <= 0)
+        fail(conn);
+    else if (buffer_size(&conn->wire) + SSL3_RT_MAX_PACKET_SIZE > BATCH_SIZE)
+        conn_send_sealed(conn);
+}
+
 static void seal(struct conn *conn, struct slice bytes)
 {
-    if (bytes.size > 0 && conn->error == 0 &&
-        (SSL_get_shutdown(conn->tls->ssl) & SSL_SENT_SHUTDOWN) == 0 &&
-        SSL_write(conn->tls->ssl, bytes.data, (int)bytes.size) <= 0)
-        fail(conn);
+    while (bytes.size > 0 && conn->error == 0 &&
+           (SSL_get_shutdown(conn->tls->ssl) & SSL_SENT_SHUTDOWN) == 0) {
+        struct slice record = slice_first(bytes, TLS_RECORD_SIZE);
+
+        seal_record(conn, record);
+        bytes = slice_skip(bytes, record.size);
+    }
 }
 
 void conn_tls_seal(struct conn *conn)

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "net/conn_private.h"
 #include "net/guard.h"
 #include "net/loop.h"
 #include "net/socket.h"
@@ -15,7 +16,7 @@
 enum {
     /* The kernel lowers this to net.core.somaxconn. */
     BACKLOG = 65535,
-    /* So that a burst of handshakes cannot hold up open streams for long. */
+    /* So that a burst of connections cannot hold up open streams for long. */
     ACCEPTS_PER_TURN = 16,
     PAUSE_MS = 20,
 };
@@ -96,6 +97,9 @@ static void on_acceptable(evutil_socket_t listening, short events, void *argumen
 
         /* Only the first connection of a turn is known to be there, and worth another's place. */
         if (i > 0 && !conn_has_room(true))
+            return;
+        /* In the kernel's queue they take none of our memory, and none of their head-timeout. */
+        if (i > 0 && handshakes_are_behind())
             return;
         if (!listener->essential && !conn_make_room(true)) {
             pause_accepting(listener, "max-connections is reached");

@@ -251,3 +251,22 @@ bool tls_chose_http2(const SSL *ssl)
     SSL_get0_alpn_selected(ssl, &name, &size);
     return slice_equals((struct slice){ (const char *)name, size }, SLICE("h2"));
 }
+
+/* Giving a key a type anew is the way to empty it while the connection still refers to it. */
+static void empty_key(EVP_PKEY *key)
+{
+    if (key != NULL && !EVP_PKEY_set_type(key, EVP_PKEY_X25519))
+        ERR_clear_error();
+    EVP_PKEY_free(key);
+}
+
+/* With renegotiation off, nothing uses the key exchange's two keys again. */
+void tls_forget_handshake(SSL *ssl)
+{
+    EVP_PKEY *ours = NULL, *theirs = NULL;
+
+    SSL_get_tmp_key(ssl, &ours);
+    SSL_get_peer_tmp_key(ssl, &theirs);
+    empty_key(ours);
+    empty_key(theirs);
+}

@@ -42,5 +42,7 @@ SSL *tls_connect(const struct tls_peer *peer);
 
 bool tls_is_established(const SSL *ssl);
 bool tls_chose_http2(const SSL *ssl);
+/* Once established: frees what only the handshake needed. */
+void tls_forget_handshake(SSL *ssl);
 
 #endif

@@ -2,6 +2,7 @@
 
 import socket
 import ssl
+from contextlib import ExitStack, suppress
 
 import pytest
 
@@ -70,6 +71,25 @@ def test_the_tls_name_neither_routes_nor_authorises(gateway, redis, start_sandbo
     assert client.get(b.host).status == 403
     assert client.get(b.host, "/", {TOKEN_HEADER: "sesame"}).body == b"B"
     assert client.get(f"3000-{a.id}.elsewhere.test").error == (421, "wrong_domain")
+
+
+def test_a_burst_of_handshakes_is_served_though_some_clients_leave(start_gateway, authority):
+    gateway, context = start_gateway(workers=1), authority.client_context()
+    with ExitStack() as cleanup:
+        clients = [cleanup.enter_context(context.wrap_socket(
+            socket.create_connection(("127.0.0.1", gateway.tls_port), 15),
+            server_hostname=f"any.{DOMAIN}", do_handshake_on_connect=False)) for _ in range(300)]
+        for tls in clients:
+            tls.setblocking(False)
+            with suppress(ssl.SSLWantReadError):
+                tls.do_handshake()
+        for tls in clients[1::2]:
+            tls.close()
+        for tls in clients[::2]:
+            tls.settimeout(15)
+            tls.sendall(b"GET / HTTP/1.1\r\nHost: 3000-absent.sbx.test\r\n\r\n")
+            assert tls.recv(12) == b"HTTP/1.1 502"
+            assert tls.session.has_ticket
 
 
 class TestUpstream:
