@@ -11,7 +11,7 @@
 
 static struct slice variable(const struct presets *presets, const char *name)
 {
-    return slice_trim(slice_of(presets_variable(presets, name)));
+    return slice_trim_space(slice_of(presets_variable(presets, name)));
 }
 
 /* HOST[:PORT], with nothing that would mean more in a URL. */

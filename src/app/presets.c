@@ -21,7 +21,7 @@ const char *presets_variable(const struct presets *presets, const char *name)
         struct slice text = slice_of(*at);
 
         if (slice_equals(slice_split(&text, '='), slice_of(name)))
-            return slice_trim(text).size > 0 ? text.data : NULL;
+            return slice_trim_space(text).size > 0 ? text.data : NULL;
     }
     return NULL;
 }

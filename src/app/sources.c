@@ -106,7 +106,8 @@ bool sources_assign(struct link *assignments, const struct setting *setting, str
                              earlier->place);
         assignment_free(earlier);
     }
-    text = slice_trim(text);
+    /* A variable that was filled from a file often ends with its line break. */
+    text = slice_trim_space(text);
     do {
         struct slice piece = slice_trim(slice_split(&text, is_list ? ',' : '\0'));
 

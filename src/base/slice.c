@@ -10,13 +10,28 @@ static bool is_blank(char c)
     return c == ' ' || c == '\t';
 }
 
-struct slice slice_trim(struct slice text)
+static bool is_space(char c)
 {
-    while (text.size > 0 && is_blank(text.data[0]))
+    return c == ' ' || (c >= '\t' && c <= '\r');
+}
+
+static inline struct slice trim(struct slice text, bool (*goes)(char c))
+{
+    while (text.size > 0 && goes(text.data[0]))
         text = slice_skip(text, 1);
-    while (text.size > 0 && is_blank(text.data[text.size - 1]))
+    while (text.size > 0 && goes(text.data[text.size - 1]))
         text.size--;
     return text;
+}
+
+struct slice slice_trim(struct slice text)
+{
+    return trim(text, is_blank);
+}
+
+struct slice slice_trim_space(struct slice text)
+{
+    return trim(text, is_space);
 }
 
 struct slice slice_split(struct slice *rest, char separator)

@@ -115,6 +115,8 @@ static inline size_t size_minus(size_t a, size_t b)
 bool slice_contains(struct slice text, char c);
 /* Without spaces and tabs at either end. */
 struct slice slice_trim(struct slice text);
+/* Without any white space there, line breaks included. */
+struct slice slice_trim_space(struct slice text);
 /* Takes what precedes the first separator (or all) off *rest, and drops the separator. */
 struct slice slice_split(struct slice *rest, char separator);
 /* Digits only; false when there are none, or when the number is above max. */

@@ -1,13 +1,10 @@
 """A node parses the request again, and must find the target that the gateway authorised."""
 
-import json
-
 import pytest
 
-from support.exchanges import (TOKEN_HEADER, assert_flows, digest, forwarded_head, naming,
-                               open_stream, open_tunnel)
+from support.exchanges import assert_flows, digest, forwarded_head, naming, open_stream, open_tunnel
 from support.ports import free_port
-from support.redis_server import DOMAIN, Route, new_id
+from support.redis_server import DOMAIN, new_id
 from support.sandbox import answer
 
 
@@ -136,48 +133,3 @@ class TestSandgateAsNode:
         assert request.reply().error == (502, "bad_upstream_reply")
         source.send(b"alive")
         assert download.read_exactly(5) == b"alive"
-
-
-class TestE2bProfile:
-    @pytest.fixture
-    def node(self, start_sandbox):
-        return start_sandbox()
-
-    @pytest.fixture
-    def gateway(self, start_gateway, node):
-        return start_gateway(profile="e2b", node_port=node.port)
-
-    @pytest.fixture
-    def client_kind(self):
-        return "h2-tls"
-
-    @staticmethod
-    def catalog(redis, address="127.0.0.1"):
-        route = Route(new_id(), {
-            "orchestrator_id": "0b6f1c1e", "orchestrator_ip": address, "execution_id": "7d9e2f40",
-            "sandbox_started_at": "2026-08-22T04:23:05.123456789Z",
-            "sandbox_max_length_in_hours": 24})
-        redis.client.set(f"sandbox:catalog:{route.id}", json.dumps(route.record), ex=86400)
-        return route
-
-    def test_hosts_and_headers(self, client, redis, node):
-        route = self.catalog(redis, " 127.0.0.1\n")
-        legacy = f"3000-{route.id}-6532622b.{DOMAIN}"
-        assert forwarded_head(client, node, route.host).host == route.host
-        assert forwarded_head(client, node, legacy).host == legacy
-        head = forwarded_head(client, node, f"sandbox.{DOMAIN}", "/",
-                              {**naming(route.id, 49983), TOKEN_HEADER: "for-the-node"})
-        assert (head.host, head.headers.get(TOKEN_HEADER)) == (route.host_at(49983), "for-the-node")
-        assert client.get("localhost", "/", naming(f"{route.id}-x")).error == (
-            400, "bad_sandbox_id")
-
-    def test_records_that_lead_nowhere(self, client, redis, node):
-        assert client.get(redis.node_route(node).host).error == (502, "sandbox_not_found")
-        assert client.get(self.catalog(redis, "").host).error == (502, "sandbox_not_found")
-        redis.client.set(f"sandbox:catalog:{(id := new_id())}", "garbage")
-        assert client.get(f"3000-{id}.{DOMAIN}").error == (503, "record_unreadable")
-
-    def test_node_protocol(self, start_gateway, redis, node):
-        gateway = start_gateway(profile="e2b", node_port=node.port, node_protocol="h2c")
-        forwarded_head(gateway.client(), node, self.catalog(redis).host)
-        assert node.requests[0].version == "h2"

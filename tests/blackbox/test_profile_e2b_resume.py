@@ -292,7 +292,7 @@ class TestEdgeEndpoint:
         return lambda **variables: start_gateway(profile="e2b", node_port=node.port, env={
             "SSL_CERT_FILE": str(authority.cert), "API_EDGE_GRPC_ADDRESS": api.address,
             "API_EDGE_GRPC_OAUTH_CLIENT_ID": self.ID,
-            "API_EDGE_GRPC_OAUTH_CLIENT_SECRET": self.SECRET,
+            "API_EDGE_GRPC_OAUTH_CLIENT_SECRET": f"{self.SECRET}\r\n",
             "API_EDGE_GRPC_OAUTH_TOKEN_URL": f"https://127.0.0.1:{issuer.port}/token?tenant=1",
             **variables})
 

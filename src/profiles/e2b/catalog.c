@@ -1,29 +1,18 @@
 #include "profiles/e2b/catalog.h"
 
-#include <ctype.h>
 #include <jansson.h>
-
-/* Line breaks go too, as when E2B reads it. */
-static struct slice trim(struct slice text)
-{
-    while (text.size > 0 && isspace((unsigned char)text.data[0]))
-        text = slice_skip(text, 1);
-    while (text.size > 0 && isspace((unsigned char)text.data[text.size - 1]))
-        text.size--;
-    return text;
-}
 
 enum record_result e2b_route_to(const struct e2b_nodes *nodes, struct slice address,
                                 struct slice execution, struct slice node, struct route **route,
                                 struct error *error)
 {
     struct route_draft draft = {
-        .address = trim(address),
+        .address = slice_trim_space(address),
         .node_port = nodes->port,
         .node_kind = NODE_E2B,
         .protocol = nodes->protocol,
-        .execution = trim(execution),
-        .node = trim(node),
+        .execution = slice_trim_space(execution),
+        .node = slice_trim_space(node),
     };
 
     if (draft.address.size == 0)
