@@ -75,13 +75,6 @@ void embedded_close(struct embedded *embedded)
     free(embedded);
 }
 
-bool embedded_preset(struct embedded *embedded, struct slice key, struct slice value)
-{
-    struct store_change change = { STORE_SET, key, .value = value };
-
-    return keyspace_change(&embedded->keyspace, &change, 1, 0);
-}
-
 static void deliver_notice(struct letter *letter)
 {
     struct notice *notice = CONTAINER_OF(letter, struct notice, letter);
@@ -122,6 +115,38 @@ static bool write_notices(struct embedded *shared, struct slice key, struct link
     return true;
 }
 
+static void settle_notices(struct link *notices, bool was_changed)
+{
+    for (struct link *link; (link = list_pop(notices)) != NULL;) {
+        struct notice *notice = CONTAINER_OF(link, struct notice, letter.link);
+
+        if (was_changed)
+            mailbox_post(notice->handle->notices, &notice->letter);
+        else
+            free(notice);
+    }
+}
+
+bool embedded_apply(struct embedded *embedded, const struct store_change *change)
+{
+    struct link notices = { 0 };
+
+    pthread_mutex_lock(&embedded->writer);
+    pthread_mutex_lock(&embedded->memory);
+    bool changed = write_notices(embedded, change->key, &notices) &&
+                   keyspace_change(&embedded->keyspace, change, 1, clock_unix_ms());
+
+    pthread_mutex_unlock(&embedded->memory);
+    settle_notices(&notices, changed);
+    pthread_mutex_unlock(&embedded->writer);
+    return changed;
+}
+
+bool embedded_preset(struct embedded *embedded, struct slice key, struct slice value)
+{
+    return embedded_apply(embedded, &(struct store_change){ STORE_SET, key, .value = value });
+}
+
 /* With the writer's lock. Whatever can fail comes before the change. */
 static struct store_reply make_write(struct handle *handle, const struct store_write *write)
 {
@@ -150,14 +175,7 @@ static struct store_reply make_write(struct handle *handle, const struct store_w
         pthread_mutex_unlock(&shared->memory);
     }
     supplies_free(supplies);
-    for (struct link *link; (link = list_pop(&notices)) != NULL;) {
-        struct notice *notice = CONTAINER_OF(link, struct notice, letter.link);
-
-        if (reply.result == STORE_OK)
-            mailbox_post(notice->handle->notices, &notice->letter);
-        else
-            free(notice);
-    }
+    settle_notices(&notices, reply.result == STORE_OK);
     return reply;
 }
 
