@@ -181,7 +181,8 @@ static bool open_admin(struct gateway *gateway, struct error *error)
                                      &routing->store,
                                      &routing->format,
                                      platform->owns_table,
-                                     { platform->why_unready, gateway->platform_state } };
+                                     { platform->why_unready, gateway->platform_state },
+                                     platform->name };
 
     gateway->admin = admin_new(&options, error);
     if (gateway->admin == NULL || !open_fleet(gateway, error))
