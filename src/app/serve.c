@@ -31,7 +31,7 @@ METRIC(draining, "sandgate_draining", METRIC_GAUGE, "1 once the process has been
 
 /* In their order. */
 enum phase {
-    PHASE_SUCCEEDING, /* the old process serves until we have reached the store */
+    PHASE_SUCCEEDING, /* the old process serves until we are ready */
     PHASE_SERVING,
     PHASE_DELAYING,   /* unready, so that load balancers turn away */
     PHASE_SEALED,     /* accepting the last queued connections */
@@ -67,7 +67,7 @@ static bool begin_listening(struct life *life)
 
 static void succeed_when_able(struct life *life)
 {
-    if (!lookup_thread_health(life->gateway.routing.lookups).ever_reached)
+    if (admin_why_unready(life->gateway.admin) != NULL)
         return;
     if (begin_listening(life)) {
         predecessor_relieve(life->predecessor);
