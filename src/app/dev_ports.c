@@ -92,10 +92,10 @@ void dev_ports_explain(const struct settings *settings, struct error *error)
         buffer_printf(&flags, " --%s localhost:%u", assignment_of(link)->setting->name, suggestion);
     }
     if (count > 0)
-        error_set(
-            error, "another program has port%s %.*s%s. Stop it, or add these flags:\n\n %.*s\n",
-            count > 1 ? "s" : "", SLICE_ARGS(buffer_view(&taken)),
-            count > 1 ? ", perhaps another `sandgate dev`" : "", SLICE_ARGS(buffer_view(&flags)));
+        error_set(error, "another program has port%s %.*s%s. Stop it, or start with:\n\n %.*s\n",
+                  count > 1 ? "s" : "", SLICE_ARGS(buffer_view(&taken)),
+                  count > 1 ? ", perhaps another `sandgate dev`" : "",
+                  SLICE_ARGS(buffer_view(&flags)));
     buffer_clear(&taken);
     buffer_clear(&flags);
 }

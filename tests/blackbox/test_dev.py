@@ -107,7 +107,7 @@ def test_a_taken_port_gets_a_hint(tmp_path, cleanup, taken):
     done = run_sandgate(tmp_path, "dev",
                         *(f"--{flag}=localhost:{port}" for flag, port in ports.items()))
     assert done.returncode == 1
-    said, advice = done.stderr.split("add these flags:")
+    said, advice = done.stderr.split("start with:")
     assert [name for name, port in ports.items() if str(port) in said] == taken
     assert advice.split()[::2] == [f"--{name}" for name in taken]
     offered = {int(word.removeprefix("localhost:")) for word in advice.split()[1::2]}
