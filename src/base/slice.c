@@ -39,7 +39,7 @@ struct slice slice_split(struct slice *rest, char separator)
     const char *at = rest->size > 0 ? memchr(rest->data, separator, rest->size) : NULL;
     struct slice piece = { rest->data, at == NULL ? rest->size : (size_t)(at - rest->data) };
 
-    *rest = slice_skip(*rest, piece.size + (at != NULL));
+    *rest = slice_skip(*rest, size_min(piece.size + 1, rest->size));
     return piece;
 }
 
