@@ -2,10 +2,12 @@
 
 #include <event2/http.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "app/nginx_variables.h"
+#include "base/address.h"
 #include "base/invariant.h"
 
 #define NGINX_ROOT "/usr/local/openresty/nginx/"
@@ -39,12 +41,15 @@ static const char *conf_value(const struct sources *from, const char *name)
     return value == NULL || value[0] == '\0' ? NULL : value;
 }
 
-static bool add_conf_value(const struct sources *from, const char *setting, const char *name)
+/* From global.conf, or else from the variable that the Helm chart would write there. */
+static bool add_value(const struct sources *from, const char *setting, const char *variable,
+                      const char *name)
 {
     const char *value = conf_value(from, name);
 
-    return value == NULL ||
-           presets_add(from->presets, setting, from->path, from->error, "%s", value);
+    return value == NULL
+               ? presets_add_variable(from->presets, setting, variable, from->error)
+               : presets_add(from->presets, setting, from->path, from->error, "%s", value);
 }
 
 static bool add_default(const struct sources *from, const char *setting, const char *value)
@@ -118,40 +123,57 @@ static bool add_redis_at(const struct sources *from, const struct redis_place *r
     return ok;
 }
 
-/* The registry's variables name the same Redis, so they do where global.conf names none. */
+static const char *variable_of(const struct sources *from, const char *prefix, const char *suffix)
+{
+    char name[64];
+
+    snprintf(name, sizeof name, "%s%s", prefix, suffix);
+    return presets_variable(from->presets, name);
+}
+
+static bool add_redis_variables(const struct sources *from, const char *prefix, const char *place)
+{
+    struct redis_place redis = {
+        .host = variable_of(from, prefix, "HOST"),
+        .port = variable_of(from, prefix, "PORT"),
+        .password = variable_of(from, prefix, "PASSWORD"),
+        .database = variable_of(from, prefix, "DB"),
+        .primary_name = variable_of(from, prefix, "MASTER_NAME"),
+        .sentinels = variable_of(from, prefix, "SENTINEL_NODES"),
+        .sentinel_password = variable_of(from, prefix, "SENTINEL_PASSWORD"),
+    };
+
+    return add_redis_at(from, &redis, place);
+}
+
+/* All three name the same Redis. The Helm chart makes global.conf from REDIS_*. */
 static bool add_redis(const struct sources *from)
 {
-    const struct presets *presets = from->presets;
-    struct redis_place of_registry = {
-        presets_variable(presets, "CUBE_PROXY_REGISTRY_REDIS_HOST"),
-        presets_variable(presets, "CUBE_PROXY_REGISTRY_REDIS_PORT"),
-        presets_variable(presets, "CUBE_PROXY_REGISTRY_REDIS_PASSWORD"),
-        presets_variable(presets, "CUBE_PROXY_REGISTRY_REDIS_DB"),
-    };
-    struct redis_place of_routes = {
+    struct redis_place redis = {
         conf_value(from, "redis_ip"),          conf_value(from, "redis_port"),
         conf_value(from, "redis_pd"),          conf_value(from, "redis_index"),
         conf_value(from, "redis_master_name"), conf_value(from, "redis_sentinel_nodes"),
         conf_value(from, "redis_sentinel_pd"), conf_value(from, "redis_cluster_nodes"),
     };
 
-    return add_redis_at(from, &of_registry, "CUBE_PROXY_REGISTRY_REDIS_*") &&
-           add_redis_at(from, &of_routes, from->path);
+    return add_redis_variables(from, "CUBE_PROXY_REGISTRY_REDIS_", "CUBE_PROXY_REGISTRY_REDIS_*") &&
+           add_redis_variables(from, "REDIS_", "REDIS_*") && add_redis_at(from, &redis, from->path);
 }
 
-static bool add_manager(const struct sources *from)
+static bool add_resume_url(const struct sources *from)
 {
-    const char *address = nginx_variable(&from->conf, "cube_sidecar_addr");
+    const char *address = nginx_variable(&from->conf, "cube_sidecar_addr"), *place = from->path;
 
-    if (!presets_add_variable(from->presets, "cube-admin-token", "CUBE_ADMIN_TOKEN", from->error) ||
-        !presets_add_variable(from->presets, "cube-admin-token", "CUBE_PROXY_ADMIN_TOKEN",
-                              from->error) ||
-        !add_conf_value(from, "cube-admin-token", "cube_admin_token"))
-        return false;
-    return (address != NULL && address[0] == '\0') ||
-           presets_add(from->presets, "resume-url", address == NULL ? DEFAULT_PLACE : from->path,
-                       from->error, "http://%s/internal/resume",
-                       address == NULL ? "127.0.0.1:8083" : address);
+    if (address == NULL) {
+        place = "CUBE_SIDECAR_LISTEN_ADDR";
+        address = presets_variable(from->presets, place);
+    }
+    if (address == NULL) {
+        place = DEFAULT_PLACE;
+        address = "127.0.0.1:8083";
+    }
+    return address[0] == '\0' || presets_add(from->presets, "resume-url", place, from->error,
+                                             "http://%s/internal/resume", address);
 }
 
 static bool add_heartbeat_interval(const struct sources *from)
@@ -190,29 +212,49 @@ static bool add_registry(const struct sources *from)
     return add_heartbeat_interval(from);
 }
 
-static bool add_listener(const struct sources *from, const char *setting, const char *host,
-                         const char *variable, const char *image_port)
+/* The chart and the installer each have a variable for the port. */
+static bool add_listener(const struct sources *from, const char *setting, struct slice host,
+                         const char *of_chart, const char *of_installer, struct slice otherwise)
 {
-    const char *port = presets_variable(from->presets, variable);
+    const char *variable =
+        presets_variable(from->presets, of_chart) != NULL ? of_chart : of_installer;
+    struct slice port = slice_trim(slice_of(presets_variable(from->presets, variable)));
 
-    return presets_add(from->presets, setting, port != NULL ? variable : DEFAULT_PLACE, from->error,
-                       "%s:%.*s", host,
-                       SLICE_ARGS(slice_trim(slice_of(port != NULL ? port : image_port))));
+    return presets_add(from->presets, setting, port.size > 0 ? variable : DEFAULT_PLACE,
+                       from->error, "%.*s:%.*s", SLICE_ARGS(host),
+                       SLICE_ARGS(port.size > 0 ? port : otherwise));
+}
+
+/* The installer's container learns its admin port only from the URL that it announces. */
+static bool add_admin_listener(const struct sources *from)
+{
+    struct slice url = slice_of(presets_given(from->presets, "cube-admin-url")), port;
+    struct slice host =
+        slice_trim(slice_of(presets_variable(from->presets, "CUBE_PROXY_ADMIN_LISTEN")));
+
+    if (host.size == 0)
+        host = url.size > 0 || presets_given(from->presets, "cube-admin-token") != NULL
+                   ? SLICE("*")
+                   : SLICE("127.0.0.1");
+    url = slice_skip(url, slice_starts_with(url, SLICE("http://")) ? strlen("http://") : url.size);
+    authority_split(slice_split(&url, '/'), &port);
+    return add_listener(from, "platform-listen", host, "CUBE_PROXY_ADMIN_PORT",
+                        "CUBE_PROXY_ADMIN_PORT", port.size > 0 ? port : SLICE("8082"));
 }
 
 static bool add_listeners(const struct sources *from)
 {
-    bool has_token = presets_given(from->presets, "cube-admin-token") != NULL;
-
     if (presets_given(from->presets, "tls-cert") == NULL && access(CERTIFICATE, F_OK) == 0 &&
         !(add_default(from, "tls-cert", CERTIFICATE) && add_default(from, "tls-key", KEY)))
         return false;
-    return add_listener(from, "listen", "*", "CUBE_PROXY_HTTP_PORT", "8081") &&
-           add_listener(from, "listen", "*", "CUBE_PROXY_GRPC_PORT", "9090") &&
-           add_listener(from, "platform-listen", has_token ? "*" : "127.0.0.1",
-                        "CUBE_PROXY_ADMIN_PORT", "8082") &&
+    return add_listener(from, "listen", SLICE("*"), "CUBE_PROXY_HTTP_LISTEN_PORT",
+                        "CUBE_PROXY_HTTP_PORT", SLICE("8081")) &&
+           add_listener(from, "listen", SLICE("*"), "CUBE_PROXY_GRPC_LISTEN_PORT",
+                        "CUBE_PROXY_GRPC_PORT", SLICE("9090")) &&
            (presets_given(from->presets, "tls-cert") == NULL ||
-            add_listener(from, "listen-tls", "*", "CUBE_PROXY_HTTPS_PORT", "8080"));
+            add_listener(from, "listen-tls", SLICE("*"), "CUBE_PROXY_HTTPS_LISTEN_PORT",
+                         "CUBE_PROXY_HTTPS_PORT", SLICE("8080"))) &&
+           add_admin_listener(from);
 }
 
 bool cube_preset(struct presets *presets, struct error *error)
@@ -222,8 +264,10 @@ bool cube_preset(struct presets *presets, struct error *error)
     if (from.path == NULL && access(GLOBAL_CONF, F_OK) == 0)
         from.path = GLOBAL_CONF;
     bool ok = (from.path == NULL || nginx_variables_read(from.path, &from.conf, error)) &&
-              add_redis(&from) && add_conf_value(&from, "cube-host-ip", "cube_proxy_host_ip") &&
-              add_manager(&from) && add_registry(&from) && add_listeners(&from) &&
+              add_redis(&from) &&
+              add_value(&from, "cube-host-ip", "NODE_IP", "cube_proxy_host_ip") &&
+              add_value(&from, "cube-admin-token", "CUBE_PROXY_ADMIN_TOKEN", "cube_admin_token") &&
+              add_resume_url(&from) && add_registry(&from) && add_listeners(&from) &&
               add_default(&from, "path-routing", "true") &&
               add_default(&from, "connect-timeout", "3s") && add_default(&from, "drain-delay", "0");
 

@@ -32,7 +32,8 @@ static const struct setting rows[] = {
       "Reach those sandboxes at every port, even one that they do not expose.",
       "false", .traits = SETTING_FIXED },
     { "cube-admin-token", &value_header_secret, FIELD(cube.admin_token),
-      "What `platform-listen` expects in `X-Cube-Admin-Token`. Without it, only loopback may call.",
+      "What `platform-listen` expects in `X-Cube-Admin-Token`. Without it, only loopback and "
+      "`cube-host-ip` may call.",
       .traits = SETTING_FIXED | SETTING_SECRET },
     { "cube-proxy-id", &value_name, FIELD(cube.registry.proxy_id),
       "Announce this replica in Redis under this name.",
@@ -67,7 +68,8 @@ static void *create(const struct settings *started, struct error *error)
     else if ((cube = malloc(sizeof *cube)) == NULL)
         error_set(error, "out of memory");
     else
-        *cube = (struct cube){ &started->cube, { .token = started->cube.admin_token } };
+        *cube = (struct cube){ &started->cube,
+                               { started->cube.admin_token, started->cube.records.host_ip } };
     return cube;
 }
 

@@ -8,7 +8,7 @@ import pytest
 
 from support import cube
 from support.admin import Admin
-from support.exchanges import GRPC
+from support.exchanges import CONNECT, GRPC
 from support.metrics import scrape
 from support.ports import free_port
 from support.redis_server import DOMAIN
@@ -310,6 +310,11 @@ def test_errors_have_cubes_word_and_what_e2bs_sdks_read(
     assert reply.headers.get("Content-Type") == "application/json" and reply.body.endswith(b"}\n")
     reply = gateway.client("h2c").request("POST", f"{port}-{id}", "/a.B/C", GRPC)
     assert (reply.status, reply.headers.get("grpc-status"), reply.body) == (200, grpc_status, b"")
+
+
+def test_a_connect_stream_is_refused_by_its_status(http, redis, sandbox):
+    host = cube.put(redis, sandbox, **cube.private("key")).host_at(49983)
+    assert http.request("POST", host, "/a.B/C", CONNECT).error == (403, "token_missing")
 
 
 def test_an_outage_is_not_taken_for_a_missing_sandbox(start_gateway, start_redis):

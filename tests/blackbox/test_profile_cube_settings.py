@@ -66,12 +66,27 @@ def test_a_certificate_opens_the_tls_port_and_a_token_the_admin_port(check, redi
 def test_variables_move_the_ports_and_our_own_settings_win(check, redis_lines):
     settings = shown(check(
         redis_lines + 'set $cube_sidecar_addr "";', "--path-routing=false",
-        CUBE_PROXY_HTTP_PORT="80", CUBE_PROXY_GRPC_PORT=" 9091", CUBE_PROXY_ADMIN_PORT="82",
+        CUBE_PROXY_HTTP_PORT="80", CUBE_PROXY_GRPC_PORT=" 9091",
         CUBE_PROXY_REGISTRY_ENABLE="1", CUBE_PROXY_ID="a", CUBE_PROXY_ADMIN_URL="http://a:82",
         CUBE_PROXY_HEARTBEAT_INTERVAL_MS="5"))
-    assert settings >= {"listen = *:80", "listen = *:9091", "platform-listen = 127.0.0.1:82",
+    assert settings >= {"listen = *:80", "listen = *:9091", "platform-listen = *:82",
                         "path-routing = false", "cube-heartbeat-interval = 1000ms"}
     assert not any(line.startswith("resume-url") for line in settings)
+
+
+def test_the_helm_charts_variables_do_without_global_conf(tmp_path, start_redis, authority):
+    redis, pair = start_redis(password=PASSWORD), authority.issue("*.cube.app")
+    assert shown(run_sandgate(
+        tmp_path, "check", "--profile=cube", f"--tls-cert={pair.cert}", f"--tls-key={pair.key}",
+        env={"REDIS_HOST": "127.0.0.1", "REDIS_PORT": str(redis.port), "REDIS_DB": "0",
+             "REDIS_PASSWORD": PASSWORD, "REDIS_MASTER_NAME": "", "NODE_IP": "10.0.0.1",
+             "CUBE_SIDECAR_LISTEN_ADDR": "manager:8083", "CUBE_PROXY_ADMIN_TOKEN": "shared",
+             "CUBE_PROXY_HTTP_LISTEN_PORT": "80", "CUBE_PROXY_HTTPS_LISTEN_PORT": "443",
+             "CUBE_PROXY_GRPC_LISTEN_PORT": "90", "CUBE_PROXY_ADMIN_LISTEN": "0.0.0.0",
+             "CUBE_PROXY_ADMIN_PORT": "82"})) >= {
+        "listen = *:80", "listen = *:90", "listen-tls = *:443", "platform-listen = 0.0.0.0:82",
+        "cube-host-ip = 10.0.0.1", "cube-admin-token = (not shown)",
+        "resume-url = http://manager:8083/internal/resume"}
 
 
 @pytest.mark.parametrize("text, flags, env, words", [

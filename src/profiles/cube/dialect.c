@@ -156,7 +156,8 @@ static void word_failure(struct failure_wording *wording, const struct failure_r
         wording->retry_after = "2";
     else if (report->failure == FAILURE_RESUME_FAILED)
         wording->retry_after = "5";
-    if (wording->form == FORM_JSON)
+    /* Cube's SDKs know a refused token only by its status. */
+    if (wording->form == FORM_JSON || (wording->form == FORM_CONNECT && wording->status == 403))
         write_error_body(wording, report);
 }
 

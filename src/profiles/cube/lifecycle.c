@@ -223,10 +223,12 @@ static bool is_same_secret(struct slice given, struct slice wanted)
 
 static bool admits(struct call *call, const struct head *request, const struct http_peer *peer)
 {
-    const char *token = ((const struct cube_lifecycle *)call->context)->token;
+    const struct cube_lifecycle *lifecycle = call->context;
+    const char *token = lifecycle->token;
 
-    if (token == NULL && !address_is_loopback(&peer->address))
-        call_fail(call, CALL_OVERLOADED, "without cube-admin-token, only loopback may call");
+    if (token == NULL && !address_is_loopback(&peer->address) &&
+        !address_same_ip(&peer->address, &lifecycle->host_ip))
+        call_fail(call, CALL_OVERLOADED, "without cube-admin-token, only this node may call");
     else if (token != NULL &&
              !is_same_secret(head_value_named(request, SLICE("X-Cube-Admin-Token")),
                              slice_of(token)))

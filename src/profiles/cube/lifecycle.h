@@ -11,7 +11,8 @@
 
 /* Zero it. */
 struct cube_lifecycle {
-    const char *token; /* borrowed; without one, only loopback may call */
+    const char *token;      /* borrowed; may be NULL */
+    struct address host_ip; /* without a token, only this and loopback may call */
     struct store *store;
     struct lookup_thread *lookups;
     struct mailbox *mailbox;
