@@ -122,6 +122,9 @@ static void test_only_a_sandbox_that_has_run_is_unready(void **state)
     tell(NEWS_CHANGED, "a", "2", "");
     tell_of(NEWS_CHANGED, make_object("a", "3", "", "", "'phase':'Running'," POD));
     assert_int_equal(mirror_state(mirror, SLICE("ns--a")), SANDBOX_UNREADY);
+    tell(NEWS_DELETED, "a", "4", "");
+    tell_of(NEWS_CHANGED, make_object("a", "5", "", "", "'phase':'Running'," POD));
+    assert_int_equal(mirror_state(mirror, SLICE("ns--a")), SANDBOX_STARTING);
 }
 
 static void test_versions_are_numbers_of_any_length(void **state)

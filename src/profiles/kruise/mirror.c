@@ -152,6 +152,7 @@ static bool withdraw(struct mirror *mirror, struct entry *entry)
 static void bury(struct mirror *mirror, struct entry *entry)
 {
     link_remove(&entry->grave);
+    entry->state = SANDBOX_ENDED;
     entry->buried_at = clock_now();
     list_append(&mirror->graves, &entry->grave);
 }

@@ -1,5 +1,6 @@
 """Sandbox objects, and as much of a Kubernetes API server as faults need."""
 
+import contextlib
 import copy
 import functools
 import json
@@ -14,7 +15,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from .certificates import Authority
 from .gateway import Gateway
-from .message import Reply
+from .message import Cut, Reply
 from .ports import free_port
 from .redis_server import DOMAIN
 from .sandbox import Sandbox
@@ -159,7 +160,7 @@ class FakeKube(Sandbox):
                 line = json.dumps({"type": kind, "object": sandbox}).encode() + b"\n"
                 self._events.append((self.version, line))
                 for watch in self._watches:
-                    if watch.connection.is_open:
+                    with contextlib.suppress(Cut):
                         watch.send(line)
         return sandbox
 
