@@ -41,7 +41,7 @@ struct platform;
  * last. */
 const struct setting *setting_after(const struct setting *setting);
 #define SETTING_EACH(at)                                                                           \
-    for (const struct setting *at = setting_after(NULL); (at) != NULL; (at) = setting_after(at))
+    for (const struct setting *(at) = setting_after(NULL); (at) != NULL; (at) = setting_after(at))
 /* The platform that alone has it; NULL for a common one. */
 const struct platform *setting_platform(const struct setting *setting);
 

@@ -32,7 +32,7 @@ struct values {
 };
 
 /* What has no value and no default is zero. */
-struct settings {
+struct settings { /* NOLINT(clang-analyzer-optin.performance.Padding): grouped by topic */
     bool dev;
     struct link assignments; /* the text that all this came from */
 
