@@ -2,6 +2,8 @@
 
 import base64
 import contextlib
+import random
+import signal
 import time
 
 import pytest
@@ -261,6 +263,28 @@ def test_a_client_that_leaves_takes_nobody_with_it(gateway, client, api, node):
     call.succeed()
     assert second.reply().status == 200
     assert [request.head.target for request in node.requests] == ["/second"]
+
+
+def test_a_crowd_with_cancels_and_reloads_leaves_nothing_behind(start_edge, api, background):
+    gateway = start_edge(api.address, workers=3, e2b_max_resumes=4)
+    routes = [unlisted() for _ in range(5)]
+    api.handler = lambda call: (call.succeed() if call.metadata[TOKEN_HEADER] == "right"
+                                else call.fail("PERMISSION_DENIED"))
+
+    def visit(seed):
+        dice, client = random.Random(seed), gateway.client("h2c")
+        for _ in range(15):
+            token, status = dice.choice([("right", 200), ("right", 200), ("wrong", 403)])
+            request = client.send("GET", dice.choice(routes).host, "/", {TOKEN_HEADER: token})
+            if dice.random() < 0.3:
+                request.cancel()
+            else:
+                assert request.reply().status == status
+
+    for visitor in [background(visit, seed) for seed in range(12)]:
+        gateway.send_signal(signal.SIGHUP)
+        visitor.result()
+    wait_metrics(gateway, {"wake_waiters": 0})
 
 
 def test_stopping_cancels_calls(gateway, client, api):
