@@ -27,7 +27,6 @@ static void get_page(struct call *call)
                          "connect-src 'self'; base-uri 'none'; form-action 'none'; "
                          "frame-ancestors 'none'; require-trusted-types-for 'script'"));
     call_add_field(call, SLICE("Referrer-Policy"), SLICE("no-referrer"));
-    call_add_field(call, SLICE("Cross-Origin-Opener-Policy"), SLICE("same-origin"));
     call_reply_text(call, 200, "text/html; charset=utf-8", SLICE(FILE_status_html));
 }
 

@@ -1,4 +1,5 @@
 /* Lines are written by hand: a JSON library would cost more than the rest of the request. */
+#include <endian.h>
 #include <time.h>
 
 #include "base/clock.h"
@@ -61,7 +62,7 @@ INLINE bool copy_is_plain(char *to, struct slice text)
 }
 
 /* Writes the text and its closing quote. NULL unless it is plain, and neither empty nor long. */
-static char *put_plain(char *at, struct slice text)
+INLINE char *put_plain(char *at, struct slice text)
 {
     if (text.size == 0 || text.size > LOG_TEXT_MAX || !copy_is_plain(at, text))
         return NULL;
@@ -99,21 +100,32 @@ INLINE char *put_text(char *at, struct slice key, struct slice text)
     return end != NULL ? end : put_escaped(at, key, text);
 }
 
-static char *put_digits(char *at, uint64_t number)
+/* Up to four digits are worked out side by side, the first in the lowest byte. */
+INLINE char *put_group(char *at, uint32_t number, bool keeps_zeros)
 {
-    char *end = at + 1;
+    uint32_t high = number / 100, pairs = high | (number - high * 100) << 16;
+    uint32_t tens = (pairs * 103 >> 10) & 0x000f000f, digits = tens | (pairs - tens * 10) << 8;
+    unsigned zeros = keeps_zeros ? 0 : (unsigned)__builtin_ctz(digits | 1U << 24) / 8;
 
-    for (uint64_t power = 10; number >= power && end < at + DECIMAL_SIZE; power *= 10)
-        end++;
-    for (char *digit = end - 1; digit > at; digit--, number /= 10)
-        *digit = (char)('0' + number % 10);
-    *at = (char)('0' + number);
-    return end;
+    digits = htole32((digits | 0x30303030) >> 8 * zeros);
+    memcpy(at, &digits, sizeof digits);
+    return at + sizeof digits - zeros;
+}
+
+static char *put_large(char *at, uint64_t number)
+{
+    char space[DECIMAL_SIZE];
+
+    if (number < 100000000)
+        return put_group(put_group(at, (uint32_t)number / 10000, false), (uint32_t)number % 10000,
+                         true);
+    return slice_copy(at, slice_from_number(space, number));
 }
 
 INLINE char *put_number(char *at, struct slice key, uint64_t number)
 {
-    return put_digits(slice_copy(at, key), number);
+    at = slice_copy(at, key);
+    return number < 10000 ? put_group(at, (uint32_t)number, false) : put_large(at, number);
 }
 
 /* No client sees the ID of a request that went well, so it need only be unlike all others. */
@@ -158,10 +170,26 @@ static char *put_time(char *at)
     return slice_copy(at, (struct slice){ cached.text, sizeof cached.text });
 }
 
+/* Requests come in runs from one client, or all from one balancer. */
+static char *put_client(char *at, const struct address *client)
+{
+    static _Thread_local struct {
+        uint8_t ip[sizeof client->ip];
+        size_t size;
+        char text[ADDRESS_TEXT_SIZE];
+    } last;
+
+    if (last.size == 0 || memcmp(last.ip, client->ip, sizeof last.ip) != 0) {
+        memcpy(last.ip, client->ip, sizeof last.ip);
+        last.size = address_format_ip(client, last.text).size;
+    }
+    memcpy(at, last.text, sizeof last.text);
+    return at + last.size;
+}
+
 static char *put_connection(char *at, const struct outcome *outcome)
 {
-    at = slice_copy(at, TEXT_KEY("client"));
-    at += address_format_ip(&outcome->peer->address, at).size;
+    at = put_client(slice_copy(at, TEXT_KEY("client")), &outcome->peer->address);
     at = outcome->peer->secure ? slice_copy(at, SLICE("\",\"scheme\":\"https\",\"http\":\""))
                                : slice_copy(at, SLICE("\",\"scheme\":\"http\",\"http\":\""));
     if (outcome->request->version == HTTP_2)

@@ -4,10 +4,10 @@ import { explainButton, urlOf } from './explain.js'
 import { counted, find, make, show, span, state, whole } from './view.js'
 
 const ROWS = 100
-const SEARCH_LIMIT = 1000
+const LIMIT_MAX = 1000
 const TYPING_MS = 120
-// A listing is refreshed so seldom that it takes at most a fiftieth of the time.
 const REFRESH_MS = 2000
+// A listing that had to search is repeated so seldom that it takes a fiftieth of the time.
 const REFRESH_FACTOR = 50
 
 const section = find('#routes')
@@ -17,6 +17,8 @@ const more = find('#more-routes')
 let listing = null
 let emptyAdvice = []
 let typing
+
+const isSearch = (filter) => Object.values(filter).some(Boolean)
 
 function readSearch() {
   const filter = {}
@@ -63,14 +65,13 @@ function row(route) {
 function draw({ routes, wanted, cursor, filter, error }) {
   const shown = [...routes.values()].slice(0, wanted)
   const isAll = cursor === null && routes.size <= wanted
-  const isSearch = Object.values(filter).some(Boolean)
   const note = error ? [make('span.bad', error.message)]
-    : shown.length > 0 ? [] : isSearch ? ['No route matches.'] : emptyAdvice
+    : shown.length > 0 ? [] : isSearch(filter) ? ['No route matches.'] : emptyAdvice
 
   show(find('#routes tbody'), ...shown.map(row))
   show(find('#routes .empty'), ...note)
   show(find('#route-count'), error ? ''
-    : isAll ? whole(shown.length) + (isSearch ? ' found' : '')
+    : isAll ? whole(shown.length) + (isSearch(filter) ? ' found' : '')
     : `${whole(shown.length)} of ${cursor === null ? whole(routes.size) : 'more'}`)
   more.hidden = isAll || Boolean(error)
   section.ariaBusy = false
@@ -79,7 +80,8 @@ function draw({ routes, wanted, cursor, filter, error }) {
 // Reads on until there are enough. A newer listing ends it.
 async function fill(own) {
   const began = performance.now()
-  const limit = Object.values(own.filter).some(Boolean) ? SEARCH_LIMIT : ROWS
+  let limit = isSearch(own.filter) ? LIMIT_MAX : 1.5 * ROWS
+  let searched = false
 
   listing = own
   own.dueAt = Infinity
@@ -90,6 +92,8 @@ async function fill(own) {
       if (listing !== own) return
       page.routes.forEach((route) => own.routes.set(route.id, route))
       own.cursor = page.next_cursor
+      searched ||= limit === LIMIT_MAX
+      limit = Math.min(4 * limit, LIMIT_MAX)
     }
   } catch (error) {
     own.error = error
@@ -101,8 +105,10 @@ async function fill(own) {
 
   own.routes = new Map([...all, ...fresh])
   own.settled = own.wanted
-  if (own.wanted === ROWS)
-    own.dueAt = performance.now() + Math.max(REFRESH_MS, (performance.now() - began) * REFRESH_FACTOR)
+  if (own.wanted === ROWS) {
+    const rest = searched && !own.error ? (performance.now() - began) * REFRESH_FACTOR : 0
+    own.dueAt = performance.now() + Math.max(REFRESH_MS, rest)
+  }
   draw(own)
 }
 
