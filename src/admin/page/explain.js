@@ -59,7 +59,9 @@ find('#explain form').onsubmit = (event) => {
   explain()
 }
 
-find('#explain').onkeydown = ({ key }) => key === 'Escape' && clearExplanation()
+find('#explain').onkeydown = ({ key }) => {
+  if (key === 'Escape') clearExplanation()
+}
 
 find('main').addEventListener('click', ({ target }) => {
   if (!target.dataset.url) return
