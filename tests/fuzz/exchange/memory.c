@@ -66,3 +66,8 @@ void memory_take_over_libraries(void)
     json_set_alloc_funcs(block_alloc, block_free);
     event_set_mem_functions(block_alloc, block_resize, block_free);
 }
+
+bool block_recycles(void)
+{
+    return false;
+}
