@@ -23,6 +23,7 @@ from .tallies import Tally
 MIN_PROTOCOL_SHARE = 0.9
 # Of an even share of the CPU time.
 MIN_WORKER_SHARE = 0.5
+LATENCY_WINDOW_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,6 @@ class Meter(ABC):
     unit: str
     needs_fresh_process = False  # otherwise one process, warmed up, serves all runs
     repeats = True  # False if one run says all
-    steady = False  # True if two runs can show that a contender is out of the race
 
     def calibrated(self, peers: Sequence[Subject], seconds: float) -> "Meter":
         """The meter to use, if that depends on what the peers can do."""
@@ -79,9 +79,7 @@ class CpuTime(Meter):
     # Shares the contender's core with a busy loop. That makes it the bottleneck, where a
     # half-idle proxy would pay for extra wake-ups.
     busy_loop: bool
-    needs_fresh_process: bool = False
     unit = "µs"
-    steady = True
 
     def measure(self, subject: Subject, seconds: float) -> Sample:
         site, tally = subject.target.site, subject.tally
@@ -106,7 +104,11 @@ class CpuTime(Meter):
 
 @dataclass(frozen=True)
 class LatencyAtHalfRate(Meter):
-    """The top rate is a whole core divided by the cost, which is more than our load can reach."""
+    """The top rate is a whole core divided by the cost, which is more than our load can reach.
+
+    A run gives the median over short windows of their 99th percentiles. A virtual machine may stop
+    for 10 ms each second, and a whole run's percentile would then be the machine's.
+    """
 
     rate: float = 0
     unit = "µs"
@@ -118,8 +120,12 @@ class LatencyAtHalfRate(Meter):
     def measure(self, subject: Subject, seconds: float) -> Sample:
         assert isinstance(subject.load, Paced)
         with subject.load.connected(subject.target) as run:
-            replies = run(seconds, self.rate)
-        return Sample(replies.p99, rate=replies.count / seconds, details={"p50": replies.p50})
+            windows = [run(LATENCY_WINDOW_SECONDS, self.rate)
+                       for _ in range(round(seconds / LATENCY_WINDOW_SECONDS))]
+        return Sample(statistics.median(each.p99 for each in windows), rate=self.rate, details={
+            "p50": statistics.median(each.p50 for each in windows),
+            "worst p99": max(each.p99 for each in windows),
+        })
 
 
 class EchoLatency(Meter):

@@ -12,8 +12,8 @@ DOMAIN = "bench.test"
 SANDBOX_ID = "sbx%017d"
 SANDBOX_HOST = f"3000-{SANDBOX_ID}.{DOMAIN}"
 FIRST_HOST = SANDBOX_HOST % 0
-STREAMS_ID = "str" + "0" * 17
-STREAMS_HOST = f"3000-{STREAMS_ID}.{DOMAIN}"
+LISTENER_ID = "lsn" + "0" * 17
+LISTENER_HOST = f"3000-{LISTENER_ID}.{DOMAIN}"
 
 # With Host, these make the five headers of every request.
 HEADERS = (
@@ -61,8 +61,8 @@ class Protocol(Enum):
 class NodeKind(Enum):
     HTTP1 = "speaks HTTP/1.1 only"
     H2C = "speaks HTTP/1.1 and h2c on one port"
-    STREAMS = "a listener, whose connections the load serves itself"
-    HTTP1_AND_STREAMS = "one of each, for different sandboxes"
+    LISTENER = "a bare socket, whose connections the load serves itself"
+    HTTP1_AND_LISTENER = "one of each, for different sandboxes"
 
 
 class Role(Enum):
@@ -97,7 +97,6 @@ class Tuning:
     name: str
     upstream: Protocol = Protocol.HTTP1
     settings: tuple[str, ...] = ()  # directives or flags, in the contender's own syntax
-    since: tuple[int, ...] = ()  # the first version that it suits
 
 
 @dataclass(frozen=True)

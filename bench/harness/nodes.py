@@ -19,7 +19,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .contenders import nginx
-from .model import DOMAIN, FROM_FILES, LOOPBACK, SANDBOX_HOST, SMALL, STREAMS_HOST, UPLOAD, NodeKind
+from .model import (DOMAIN, FROM_FILES, LISTENER_HOST, LOOPBACK, SANDBOX_HOST, SMALL, UPLOAD,
+                    NodeKind)
 from .site import Site
 from .system import START_SECONDS, Command, Process, accepts, free_ports, running
 
@@ -30,13 +31,13 @@ class Node:
     directory: Path
     ports: tuple[int, ...] = ()  # of the HTTP server
     process: Process | None = None
-    listener: socket.socket | None = None  # for streams
+    listener: socket.socket | None = None  # for a load that is its own node
 
     @property
     def upstreams(self) -> dict[str, int]:
         """The port for each Host."""
         ports = {SANDBOX_HOST % n: port for n, port in enumerate(self.ports)}
-        return ports | ({STREAMS_HOST: self.listener.getsockname()[1]} if self.listener else {})
+        return ports | ({LISTENER_HOST: self.listener.getsockname()[1]} if self.listener else {})
 
     @property
     def stored_file(self) -> Path:
@@ -121,12 +122,12 @@ def _h2c_node(site: Site, node: Node) -> Command:
 def start_node(site: Site, kind: NodeKind, ports: int) -> Iterator[Node]:
     node = Node(kind, site.new_directory("node"))
     with ExitStack() as stack:
-        if kind in (NodeKind.STREAMS, NodeKind.HTTP1_AND_STREAMS):
-            listener = stack.enter_context(socket.create_server((LOOPBACK, 0)))
+        if kind in (NodeKind.LISTENER, NodeKind.HTTP1_AND_LISTENER):
+            listener = stack.enter_context(socket.create_server((LOOPBACK, 0), backlog=4096))
             listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             listener.settimeout(START_SECONDS)
             node = replace(node, listener=listener)
-        if kind is not NodeKind.STREAMS:
+        if kind is not NodeKind.LISTENER:
             node = replace(node, ports=tuple(free_ports(ports)))
             command = (_h2c_node if kind is NodeKind.H2C else _http1_node)(site, node)
             process = stack.enter_context(running(command, node.directory / "node.log"))

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from .model import LOOPBACK, PRIVATE_ID, SANDBOX_ID, STREAMS_ID, TOKEN_SHA256
+from .model import LOOPBACK, PRIVATE_ID, SANDBOX_ID, LISTENER_ID, TOKEN_SHA256
 from .nodes import Node
 from .site import Site
 
@@ -29,7 +29,7 @@ class Routing:
 
 def _commands(routing: Routing, node: Node, sandboxes: int) -> Iterator[str]:
     if node.listener is not None:
-        yield routing.command(STREAMS_ID, node.listener.getsockname()[1])
+        yield routing.command(LISTENER_ID, node.listener.getsockname()[1])
     if node.ports:
         yield routing.command(PRIVATE_ID, node.ports[0], token_sha256=TOKEN_SHA256)
         forms = [routing.command(SANDBOX_ID, port) for port in node.ports]

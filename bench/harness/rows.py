@@ -71,18 +71,18 @@ _DIRECT = Routing("auto", direct=True)
 
 
 def _messages(name: str, title: str, load: Streams, work: str) -> Row:
-    return Row(name, title, load, work, 1.2, node=NodeKind.STREAMS,
+    return Row(name, title, load, work, 1.2, node=NodeKind.LISTENER,
                with_floor=not load.tls, or_over_floor=0 if load.tls else 1.1)
 
 
 def _idle(name: str, title: str, load: Streams, work: str) -> Row:
     return Row(name, title, load, work, 2 if load.tls else 5, meter=IdleStreamMemory(),
-               node=NodeKind.STREAMS)
+               node=NodeKind.LISTENER)
 
 
 def _echo(name: str, title: str, neighbour: SimpleLoad) -> Row:
     return Row(name, title, Terminal(neighbour.tls, neighbour), name, 1, meter=EchoLatency(),
-               node=NodeKind.HTTP1_AND_STREAMS, baseline=Terminal(neighbour.tls))
+               node=NodeKind.HTTP1_AND_LISTENER, baseline=Terminal(neighbour.tls))
 
 
 def _against_small(name: str, title: str, load: Load, target: float) -> Row:
@@ -111,10 +111,10 @@ SECTIONS = {
         Row("post", "A POST of 4 KiB", replace(_SMALL, exchange=SMALL_POST), "h1-h1", 1),
         Row("reply-16k", "A reply of 16 KiB", Http1(REPLY_16K, connections=64), "medium", 1),
         Row("reply-64k", "A reply of 64 KiB", Http1(REPLY_64K, connections=64), "medium", 1),
-        Row("conns-1", "One connection", Paced(connections=1), "h1-h1", 1, meter=_ALONE),
-        # Fresh, because the node could not hold every contender's pool at once.
+        Row("conns-1", "One connection", Paced(connections=1), "h1-h1", 1, meter=_ALONE,
+            node=NodeKind.LISTENER),
         Row("conns-4000", "4,000 connections", Paced(connections=4000), "h1-h1", 1,
-            meter=replace(_CONTENDED, needs_fresh_process=True)),
+            node=NodeKind.LISTENER),
         Row("nodes-100", "100 nodes", _HUNDRED, "h1-h1", 1, node_ports=100),
         Row("direct", "Direct routes to 100 sandboxes", _HUNDRED, "h1-h1", 1, node_ports=100,
             routing=_DIRECT),
@@ -137,7 +137,7 @@ SECTIONS = {
     ),
     "Latency, µs at the 99th percentile": (
         Row("p99", "Small requests at half the best peer's top rate", Paced(connections=256),
-            "h1-h1", 1, meter=LatencyAtHalfRate()),
+            "h1-h1", 1, meter=LatencyAtHalfRate(), node=NodeKind.LISTENER, with_floor=True),
         _echo("echo-bulk", "A terminal beside cleartext downloads", _DOWNLOADS),
         _echo("echo-h2-bulk", "A terminal beside HTTP/2 downloads with TLS", _H2_DOWNLOADS),
         _echo("echo-burst", "A terminal beside bursts of TLS handshakes", HandshakeBursts(200)),

@@ -17,7 +17,8 @@ from .rows import Row, Score
 from .site import Site
 from .system import free_ports, running
 
-# A peer stops after this many runs if its best is this many times the leading peer's worst.
+# After so many runs the leading peer goes on, and so does the second, unless its better run is
+# this many times the leader's worse one. The others still count, with the runs that they made.
 QUALIFYING_RUNS, OUT_OF_THE_RACE = 2, 1.1
 
 
@@ -54,9 +55,9 @@ def _entrants(plan: Plan, row: Row, profile: Settings) -> Iterator[_Entrant]:
             if row.baseline is not None:
                 yield _Entrant.of(build, Tuning("baseline", upstream), row.baseline, Role.BASELINE)
         elif row.score is Score.AGAINST_PEERS and (role is Role.PEER or row.with_floor):
-            tunings = build.tunings(row.work)
+            tunings = build.contender.tunings.get(row.work, ())
             if not plan.all_tunings:
-                tunings = [] if row.name in build.contender.hopeless else tunings[:1]
+                tunings = () if row.name in build.contender.hopeless else tunings[:1]
             yield from (_Entrant.of(build, tuning, row.load, role) for tuning in tunings)
 
 
@@ -90,10 +91,16 @@ def _noting_failure(entrant: _Entrant) -> Iterator[None]:
         entrant.subject = None
 
 
-def _qualified(entrants: list[_Entrant]) -> list[_Entrant]:
-    peers = [each for each in entrants if each.result.role is Role.PEER and each.result.samples]
-    bar = OUT_OF_THE_RACE * min((max(each.result.values) for each in peers), default=0)
-    return [each for each in entrants if each not in peers or min(each.result.values) <= bar]
+def _finalists(row: Row, entrants: list[_Entrant]) -> list[_Entrant]:
+    measured = [each for each in entrants if each.result.samples]
+    peers = sorted((each for each in measured if each.result.role is Role.PEER),
+                   key=lambda each: min(each.result.values))
+    leaders = [each for each in peers[:2]
+               if min(each.result.values) <= OUT_OF_THE_RACE * max(peers[0].result.values)]
+    # A floor or a baseline goes on only if the verdict depends on it.
+    needed = {Role.SANDGATE: True, Role.PEER: False, Role.FLOOR: row.or_over_floor > 0,
+              Role.BASELINE: row.score is Score.AGAINST_BASELINE}
+    return [each for each in measured if each in leaders or needed[each.result.role]]
 
 
 def _calibrated(meter: Meter, entrants: list[_Entrant], seconds: float) -> Meter:
@@ -122,8 +129,8 @@ def run_row(site: Site, plan: Plan, row: Row) -> RowResult:
                 yield entrant.subject or fresh.enter_context(_started(site, node, row, entrant))
 
         for run in range(plan.runs if meter.repeats else 1):
-            if run == QUALIFYING_RUNS and meter.steady:
-                racing = _qualified(entrants)
+            if run == QUALIFYING_RUNS:
+                racing = _finalists(row, entrants)
             for entrant in [each for each in racing if each.result.error is None]:
                 with _noting_failure(entrant), subject_of(entrant) as subject:
                     entrant.result.samples.append(meter.measure(subject, plan.seconds))

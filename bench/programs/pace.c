@@ -1,7 +1,10 @@
 /* An HTTP/1.1 client for what wrk cannot do: send at a set rate, and keep its connections from one
  * run to the next. Every reply must be a 200 with the given body.
  *
- * Usage: pace PORT CONNECTIONS REQUEST BODY
+ * It is also the node, on a listening socket that it inherits. Another process on its core would
+ * hold it up for milliseconds at a time, which would drown the contender's latency.
+ *
+ * Usage: pace PORT CONNECTIONS REQUEST BODY LISTENER_FD HOST
  *
  * Each line "SECONDS RATE" on standard input makes a run, and is answered by "REPLIES P50 P99",
  * in microseconds. Latency counts from when a request was due, so a stall cannot hide by holding
@@ -15,10 +18,11 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <time.h>
+#include <unistd.h>
 
 enum {
     REPLY_SECONDS = 10,
-    MOST_REPLY_BYTES = 1024,
+    MOST_MESSAGE_BYTES = 1024,
     /* Latencies are counted in steps of 1 %, from 1 microsecond to over 10 minutes. */
     STEPS_PER_E = 100,
     STEPS = 2048
@@ -26,15 +30,17 @@ enum {
 
 struct connection {
     int fd;
+    bool is_nodes;
     double due;
     size_t received;
-    char reply[MOST_REPLY_BYTES];
+    char message[MOST_MESSAGE_BYTES];
 };
 
 struct client {
-    int poller;
-    const char *request, *body;
-    size_t request_size, body_size;
+    int poller, listener;
+    const char *request, *body, *host;
+    char *reply;
+    size_t request_size, body_size, reply_size;
     struct connection **idle;
     size_t idle_count, count;
 };
@@ -67,27 +73,63 @@ static double quantile(const struct latencies *latencies, double share)
     return exp((double)step / STEPS_PER_E);
 }
 
+static struct connection *add_connection(const struct client *client, int fd, bool is_nodes)
+{
+    struct connection *connection = allocate(1, sizeof *connection);
+
+    connection->fd = fd;
+    connection->is_nodes = is_nodes;
+    watch(client->poller, EPOLL_CTL_ADD, fd, EPOLLIN, connection);
+    return connection;
+}
+
+/* Either end has then done with what it had received. */
+static void send_message(struct connection *connection, const char *message, size_t size)
+{
+    connection->received = 0;
+    if (send(connection->fd, message, size, MSG_NOSIGNAL) != (ssize_t)size)
+        err(1, "send");
+}
+
+/* False when the connection has ended. */
+static bool receive(struct connection *connection)
+{
+    ssize_t size = recv(connection->fd, connection->message + connection->received,
+                        MOST_MESSAGE_BYTES - 1 - connection->received, 0);
+
+    if (size <= 0)
+        return false;
+    connection->received += size;
+    connection->message[connection->received] = '\0';
+    return true;
+}
+
+static void serve_as_node(const struct client *client, struct connection *connection)
+{
+    if (!receive(connection)) {
+        close(connection->fd);
+        free(connection);
+    } else if (strstr(connection->message, "\r\n\r\n") != NULL) {
+        if (strstr(connection->message, client->host) == NULL)
+            errx(1, "the node got a request without its Host: %s", connection->message);
+        send_message(connection, client->reply, client->reply_size);
+    }
+}
+
 static void send_request(struct client *client, double due)
 {
     struct connection *connection = client->idle[--client->idle_count];
 
     connection->due = due;
-    connection->received = 0;
-    if (send(connection->fd, client->request, client->request_size, MSG_NOSIGNAL) !=
-        (ssize_t)client->request_size)
-        err(1, "send");
+    send_message(connection, client->request, client->request_size);
 }
 
 /* True once the reply is whole. */
 static bool read_reply(const struct client *client, struct connection *connection)
 {
-    char *reply = connection->reply;
-    size_t room = MOST_REPLY_BYTES - 1 - connection->received;
-    int size = checked(recv(connection->fd, reply + connection->received, room, 0), "recv");
+    const char *reply = connection->message;
 
-    connection->received += size;
-    reply[connection->received] = '\0';
-    if (size == 0)
+    if (!receive(connection))
         errx(1, "a connection ended after: %s", reply);
 
     const char *gap = strstr(reply, "\r\n\r\n");
@@ -103,7 +145,7 @@ static bool read_reply(const struct client *client, struct connection *connectio
     return true;
 }
 
-static int collect_replies(struct client *client, double seconds, struct latencies *latencies)
+static int handle_events(struct client *client, double seconds, struct latencies *latencies)
 {
     struct epoll_event events[EVENTS_AT_ONCE];
     struct timespec timeout = { (time_t)seconds, (long)(fmod(seconds, 1) * 1e9) };
@@ -113,12 +155,16 @@ static int collect_replies(struct client *client, double seconds, struct latenci
     for (int i = 0; i < count; i++) {
         struct connection *connection = events[i].data.ptr;
 
-        if (!read_reply(client, connection))
-            continue;
-        if (client->idle_count == client->count)
-            errx(1, "a reply that nobody asked for");
-        record(latencies, now() - connection->due);
-        client->idle[client->idle_count++] = connection;
+        if (connection == NULL) {
+            add_connection(client, checked(accept(client->listener, NULL, NULL), "accept"), true);
+        } else if (connection->is_nodes) {
+            serve_as_node(client, connection);
+        } else if (read_reply(client, connection)) {
+            if (client->idle_count == client->count)
+                errx(1, "a reply that nobody asked for");
+            record(latencies, now() - connection->due);
+            client->idle[client->idle_count++] = connection;
+        }
     }
     return count;
 }
@@ -138,8 +184,8 @@ static void run(struct client *client, double seconds, double rate)
         if (rate == 0)
             due = time;
         if (rate > 0 && due < end && client->idle_count > 0)
-            collect_replies(client, fmax(due - now(), 0), &latencies);
-        else if (collect_replies(client, REPLY_SECONDS, &latencies) == 0)
+            handle_events(client, fmax(due - now(), 0), &latencies);
+        else if (handle_events(client, REPLY_SECONDS, &latencies) == 0)
             errx(1, "no reply for %d s", REPLY_SECONDS);
     }
     printf("%ld %.1f %.1f\n", latencies.total, quantile(&latencies, 0.5),
@@ -149,8 +195,8 @@ static void run(struct client *client, double seconds, double rate)
 
 int main(int argc, char **argv)
 {
-    if (argc != 5)
-        errx(2, "usage: pace PORT CONNECTIONS REQUEST BODY");
+    if (argc != 7)
+        errx(2, "usage: pace PORT CONNECTIONS REQUEST BODY LISTENER_FD HOST");
 
     struct sockaddr_in to = loopback(argv[1]);
     struct client client = {
@@ -159,6 +205,8 @@ int main(int argc, char **argv)
         .request_size = strlen(argv[3]),
         .body = argv[4],
         .body_size = strlen(argv[4]),
+        .listener = strtol(argv[5], NULL, 10),
+        .host = argv[6],
         .count = strtoul(argv[2], NULL, 10),
     };
     double seconds, rate;
@@ -166,13 +214,16 @@ int main(int argc, char **argv)
     /* By default a sleep may run 50 microseconds over, which would count as latency. */
     checked(prctl(PR_SET_TIMERSLACK, 1), "prctl");
     client.idle = allocate(client.count, sizeof *client.idle);
-    while (client.idle_count < client.count) {
-        struct connection *connection = allocate(1, sizeof *connection);
-
-        connection->fd = dial(&to);
-        watch(client.poller, EPOLL_CTL_ADD, connection->fd, EPOLLIN, connection);
-        client.idle[client.idle_count++] = connection;
-    }
+    while (client.idle_count < client.count)
+        client.idle[client.idle_count++] = add_connection(&client, dial(&to), false);
+    client.reply_size =
+        checked(asprintf(&client.reply,
+                         "HTTP/1.1 200 OK\r\nServer: pace\r\n"
+                         "Date: Thu, 01 Jan 2026 00:00:00 GMT\r\nContent-Type: text/plain\r\n"
+                         "Content-Length: %zu\r\n\r\n%s",
+                         client.body_size, client.body),
+                "asprintf");
+    watch(client.poller, EPOLL_CTL_ADD, client.listener, EPOLLIN, NULL);
     while (scanf("%lf %lf", &seconds, &rate) == 2)
         run(&client, seconds, rate);
     return 0;

@@ -33,8 +33,8 @@ class Contender:
     program: str | None  # None if the benchmark compiles its own
     version_flag: str
     command: Callable[[Launch], Command]
-    # By kind of work (see rows.py); it sits out any other kind. The first that a build is new
-    # enough for was the fastest; the others were tried, and --all-tunings tries them again.
+    # By kind of work (see rows.py); it sits out any other kind. The first was the fastest;
+    # the others were tried, and --all-tunings tries them again.
     tunings: Mapping[str, tuple[Tuning, ...]]
     # The rows in which it is too far behind to be worth the time, and why.
     hopeless: Mapping[str, str] = field(default_factory=dict)
@@ -59,7 +59,3 @@ class Build:
     def label(self) -> str:
         is_peer = self.contender.role is Role.PEER
         return f"{self.contender.name} {self.version * is_peer}".rstrip()
-
-    def tunings(self, work: str) -> list[Tuning]:
-        version = tuple(map(int, re.findall(r"\d+", self.version)))
-        return [each for each in self.contender.tunings.get(work, ()) if each.since <= version]

@@ -52,6 +52,7 @@ _EDGE = "tune.fd.edge-triggered on"
 _BATCH = ("tune.runqueue-depth 1000", "tune.maxpollevents 1000")
 _WINDOW = "tune.h2.initial-window-size 1048576"
 
+
 _SMALL = (
     Tuning("keep-alive"),
     Tuning("edge-triggered", settings=(_EDGE,)),
@@ -70,11 +71,13 @@ _NO_DELAY = "option http-no-delay"
 _STREAM = (Tuning("no delay", settings=(_NO_DELAY,)),
            Tuning("no delay, edge-triggered", settings=(_NO_DELAY, _EDGE)))
 _LOW_LATENCY = Tuning("low latency", settings=("tune.sched.low-latency on",))
+_SHORT_QUEUES = Tuning("low latency, short queues", settings=(
+    *_LOW_LATENCY.settings, "tune.maxaccept 1", "tune.runqueue-depth 20"))
 _BESIDE_BULK = (_LOW_LATENCY, Tuning("defaults"), _buffers(64))
 
 CONTENDER = Contender("haproxy", Role.PEER, "haproxy", "-v", _command, {
     "h2c": _SMALL_TO_H2C,
-    "medium": (_buffers(128), _splice(1024), _splice(64), _buffers(32)),
+    "medium": (_buffers(32), _buffers(128), _splice(1024)),
     "h1-h1": _SMALL,
     "download": _BULK,
     "upload": _BULK,
@@ -87,7 +90,7 @@ CONTENDER = Contender("haproxy", Role.PEER, "haproxy", "-v", _command, {
     "h2-stream": _STREAM,
     "echo-bulk": (*_BESIDE_BULK, _splice(64), _splice(1024)),
     "echo-h2-bulk": _BESIDE_BULK,
-    "echo-burst": (_LOW_LATENCY, Tuning("defaults"), Tuning("low latency, short queues", settings=(
-        *_LOW_LATENCY.settings, "tune.maxaccept 1", "tune.runqueue-depth 20"))),
+    "echo-burst": (_SHORT_QUEUES, _LOW_LATENCY, Tuning("defaults")),
     "handshake": (_SMALL[0], Tuning("no session cache", settings=("tune.ssl.cachesize 0",))),
-})
+}, hopeless=dict.fromkeys(("reply-64k", "h2-download"),
+                          "each tuning costs over 1.4 times what nginx does"))

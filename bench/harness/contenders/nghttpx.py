@@ -43,4 +43,8 @@ CONTENDER = Contender("nghttpx", Role.PEER, "nghttpx", "--version", _command, {
     **dict.fromkeys(("websocket", "tls-websocket", "stream", "tls-stream", "h2-stream",
                      "echo-bulk", "echo-h2-bulk", "echo-burst"), (Tuning("defaults"),)),
     "handshake": (_KEEP_ALIVE,),
+}, hopeless={
+    **dict.fromkeys(("download", "upload"), "it cannot splice, and costs about twice the best"),
+    **dict.fromkeys(("h1-h1", "tls-full", "reply-64k", "h2-download", "h2-upload",
+                     "conns-4000"), "it costs 1.3 to 1.9 times what nginx does"),
 })

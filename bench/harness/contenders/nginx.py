@@ -26,7 +26,7 @@ def serve(program: str, directory: Path, http: str, main: str = "") -> Command:
         master_process off;
         pid {directory}/pid;
         error_log stderr crit;
-        events {{ worker_connections 11000; }}
+        events {{ worker_connections 9000; }}
         http {{
             {temp_paths}
             access_log off;
@@ -132,4 +132,5 @@ CONTENDER = Contender("nginx", Role.PEER, "nginx", "-v", _command, {
 }, hopeless={
     **dict.fromkeys(("h2-h2c", "h1-h2c", "changing"),
                     "it cannot multiplex toward a node, and costs 1.6 to 4 times the best"),
+    "upload": "it cannot splice, and costs over 1.4 times what HAProxy does",
 })

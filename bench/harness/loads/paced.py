@@ -1,14 +1,13 @@
-"""Small cleartext HTTP/1.1 requests from programs/pace.c, on connections opened beforehand."""
+"""Small cleartext HTTP/1.1 requests from programs/pace.c, which also answers them as the node."""
 
 import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from ..model import FIRST_HOST, SMALL, BenchError, Protocol
+from ..model import SMALL, LISTENER_HOST, BenchError
 from ..system import DIE_WITH_US
 from .base import Load, Run, Target, request_head
-from .replies import check_exchange
 
 _FLAT_OUT = 0
 
@@ -25,14 +24,17 @@ class Paced(Load):
     connections: int
 
     def check(self, target: Target) -> None:
-        check_exchange(target, SMALL, Protocol.HTTP1, self.tls)
+        """Every run checks every reply."""
 
     @contextmanager
     def connected(self, target: Target) -> Iterator[Callable[[float, float], Replies]]:
         """Gives a function of seconds and requests a second. Each connection has had a reply."""
+        assert target.node.listener is not None
+        listener = target.node.listener.fileno()
         child = subprocess.Popen(
             [*DIE_WITH_US, target.site.compiled("pace"), str(target.port), str(self.connections),
-             request_head("GET", SMALL.path, FIRST_HOST), target.site.body(SMALL.reply_bytes)],
+             request_head("GET", SMALL.path, LISTENER_HOST), target.site.body(SMALL.reply_bytes),
+             str(listener), LISTENER_HOST], pass_fds=[listener],
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, bufsize=0)
 
         def run(seconds: float, rate: float) -> Replies:

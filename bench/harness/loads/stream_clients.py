@@ -5,7 +5,7 @@ import ssl
 import struct
 from abc import ABC, abstractmethod
 
-from ..model import HEADERS, STREAMS_HOST, BenchError
+from ..model import HEADERS, LISTENER_HOST, BenchError
 from .base import request_head
 from .stream_kinds import StreamKind
 
@@ -47,7 +47,7 @@ class Http1Client(Client):
 
     def request(self, stream: int) -> None:
         kind = self.kind
-        self.wire.sendall(request_head(kind.method, kind.path, STREAMS_HOST, *kind.headers)
+        self.wire.sendall(request_head(kind.method, kind.path, LISTENER_HOST, *kind.headers)
                           + kind.body)
 
     def messages(self) -> list[int]:
@@ -83,7 +83,7 @@ class Http2Client(Client):
     def __init__(self, wire: socket.socket, kind: StreamKind) -> None:
         super().__init__(wire, kind)
         self._partial: dict[int, bytes] = {}
-        headers = (f":method: {kind.method}", ":scheme: https", f":authority: {STREAMS_HOST}",
+        headers = (f":method: {kind.method}", ":scheme: https", f":authority: {LISTENER_HOST}",
                    f":path: {kind.path}", *HEADERS, *kind.headers)
         self._head = b"".join(map(_literal, headers))
         wire.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"

@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
-from ..model import STREAMS_HOST, BenchError
+from ..model import LISTENER_HOST, BenchError
 from .base import REPLY_SECONDS, Load, Run, Target, tls_context
 from .stream_clients import Client, Http1Client, Http2Client, receive
 from .stream_kinds import StreamKind
@@ -49,7 +49,7 @@ def _accept_stream(listener: socket.socket, kind: StreamKind) -> socket.socket:
         wire.close()  # the relay passes on even a probe of its port
     while b"\r\n\r\n" not in request or not request.endswith(kind.body):
         request += receive(wire)
-    expected = rf"{kind.method} {kind.path} HTTP/1.1\r.*\nhost: {STREAMS_HOST}\r"
+    expected = rf"{kind.method} {kind.path} HTTP/1.1\r.*\nhost: {LISTENER_HOST}\r"
     if not re.match(expected.encode(), request, re.I | re.S):
         wire.close()
         raise BenchError(f"the node got the wrong request: {request[:200]!r}")
@@ -111,7 +111,7 @@ class Streams(Load):
             for _ in range(self.connections):
                 wire = target.connect()
                 if self.tls:
-                    wire = context.wrap_socket(wire, server_hostname=STREAMS_HOST)
+                    wire = context.wrap_socket(wire, server_hostname=LISTENER_HOST)
                 stack.enter_context(wire)
                 client = (Http2Client if self.http2_streams else Http1Client)(wire, self.kind)
                 connections.append(Connection(client))
