@@ -29,6 +29,13 @@ static bool accepts(const char *name, const char *value)
     return accepted;
 }
 
+/* The value itself, whatever profile or other setting it needs. */
+static bool parses(const char *name, const char *value)
+{
+    return accepts(name, value) || strstr(error.text, "is only for") != NULL ||
+           strstr(error.text, "as well") != NULL;
+}
+
 static void the_table_is_consistent(void **state)
 {
     SETTING_EACH (setting) {
@@ -38,8 +45,8 @@ static void the_table_is_consistent(void **state)
         assert_true(setting->needs == NULL || setting_named(slice_of(setting->needs)) != NULL);
         assert_int_equal(setting->least != NULL,
                          type == &value_count || type == &value_size || type == &value_duration);
-        assert_true(setting->least == NULL || (accepts(setting->name, setting->least) &&
-                                               accepts(setting->name, setting->most)));
+        assert_true(setting->least == NULL || (parses(setting->name, setting->least) &&
+                                               parses(setting->name, setting->most)));
         SETTING_EACH (other)
             assert_true(other == setting || other->offset != setting->offset);
     }
