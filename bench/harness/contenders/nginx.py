@@ -133,4 +133,7 @@ CONTENDER = Contender("nginx", Role.PEER, "nginx", "-v", _command, {
     **dict.fromkeys(("h2-h2c", "h1-h2c", "changing"),
                     "it cannot multiplex toward a node, and costs 1.6 to 4 times the best"),
     "upload": "it cannot splice, and costs over 1.4 times what HAProxy does",
+    "h2-connect": "it costs over 1.5 times what HAProxy does",
+    **dict.fromkeys(("sse-idle", "tls-sse-idle"),
+                    "it holds what it does for a WebSocket, 1.5 to 3 times what HAProxy does"),
 })
