@@ -118,10 +118,10 @@ def test_search_among_many_takes_only_what_it_shows(browser, start_admin, start_
     server.client.mset({f"sandgate:route:r{number}": json.dumps(
         {"address": "10.0.0.1", "owner": f"team{number // 2}"}) for number in range(30000)})
     open_page(browser, start_admin(redis=server.url))
-    expect(browser, "#route-count", "100 of more")
+    expect(browser, "#route-count", "first 100")
     first = texts(browser, "#routes .link")
     browser.do("page.click('#more-routes')")
-    expect(browser, "#route-count", "200 of more")
+    expect(browser, "#route-count", "first 200")
     assert texts(browser, "#routes .link")[:100] == first
     assert sum("/v1/routes" in url for url in browser.evaluate("page.urls")) < 20
     type_in(browser, "/R2999")
@@ -138,13 +138,17 @@ def test_a_route_explains_itself_and_keeps_the_focus(browser, admin, start_sandb
     app = start_sandbox(handler=answer(b""))
     record = {"address": "127.0.0.1", "ports": {"8000": app.port}, "token_sha256": digest("t0ken")}
     admin.put("web", **record)
+    admin.put("app", **record)
     open_page(browser, admin)
-    browser.do("page.getByRole('button', {name: 'web'}).focus()")
+    expect_routes(browser, "app", "web")
+    type_in(browser, "/", "Tab")
+    type_in(browser, "", "ArrowDown")
     admin.put("web", **record, owner="acme")
-    admin.put("api", address="127.0.0.1", ports={"1": free_port()})
-    expect_routes(browser, "api", "web")
+    admin.put("db", address="127.0.0.1", ports={"1": free_port()})
+    expect_routes(browser, "app", "db", "web")
     browser.do("page.keyboard.press('Enter')")
     expect(browser, "#explanation", "It would get 403 token_missing")
+    expect(browser, "#explanation", "port 8000 of sandbox web")
     browser.do("page.focus('#traffic-token')")
     type_in(browser, "t0ken", "Enter")
     expect(browser, "#explanation", "It gets through, and is answered with 200")

@@ -12,8 +12,9 @@ let site = { dev: false, domains: [] }
 export const urlOfHost = (host, path = '/') => `${site.dev ? 'http' : 'https'}://${host}${path}`
 export const urlOf = (id, port, path) =>
   urlOfHost(`${port}-${id}.${site.domains[0] ?? 'example.com'}`, path)
-export const explainButton = (address, text) =>
-  make('button.link', { 'data-url': address, title: 'Explain' }, text)
+// Tab stops at a table's first button only, and the arrow keys lead to the others.
+export const explainButton = (address, text, isFirst) =>
+  make('button.link', { 'data-url': address, title: 'Explain', tabindex: isFirst ? 0 : -1 }, text)
 
 export function useSite(status) {
   site = status
@@ -69,4 +70,13 @@ find('main').addEventListener('click', ({ target }) => {
   url.value = target.dataset.url
   url.focus()
   explain()
+})
+
+find('main').addEventListener('keydown', (event) => {
+  const step = { ArrowUp: -1, ArrowDown: 1 }[event.key]
+  const buttons = [...(event.target.closest('tbody')?.querySelectorAll('button') ?? [])]
+
+  if (!step || buttons.length === 0) return
+  event.preventDefault()
+  buttons[buttons.indexOf(event.target) + step]?.focus()
 })

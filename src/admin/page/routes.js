@@ -45,9 +45,9 @@ function destination({ address, node_port, ports }) {
                         all.length === 1 ? all[0] : counted(all.length, 'port'))]
 }
 
-function row(route) {
+function row(route, index) {
   const { id, node, owner, ttl, unreadable } = route
-  const name = explainButton(urlOf(id, Object.keys(route.ports ?? {})[0] ?? 3000), id)
+  const name = explainButton(urlOf(id, Object.keys(route.ports ?? {})[0] ?? 3000), id, index === 0)
 
   if (unreadable) {
     return make('tr', { 'data-key': id }, make('td', name),
@@ -72,7 +72,7 @@ function draw({ routes, wanted, cursor, filter, error }) {
   show(find('#routes .empty'), ...note)
   show(find('#route-count'), error ? ''
     : isAll ? whole(shown.length) + (isSearch(filter) ? ' found' : '')
-    : `${whole(shown.length)} of ${cursor === null ? whole(routes.size) : 'more'}`)
+    : cursor === null ? `${whole(shown.length)} of ${whole(routes.size)}` : `first ${whole(shown.length)}`)
   more.hidden = isAll || Boolean(error)
   section.ariaBusy = false
 }

@@ -50,9 +50,11 @@ function showGateway({ store, gauges, read_only }) {
     make('div', make('dt', name), make('dd', ...value))))
 }
 
-function errorRow({ code, reason, message, detail, sandbox, port, owner, method, host, path, count, time_ms }) {
-  const request = sandbox ? explainButton(urlOf(sandbox, port, path), `${port}-${sandbox}${path ?? ''}`)
-    : host && explainButton(urlOfHost(host, path), host + (path ?? ''))
+function errorRow(error, index, all) {
+  const { code, reason, message, detail, sandbox, port, owner, method, host, path = '', count, time_ms } = error
+  const isFirst = index === all.findIndex((one) => one.sandbox || one.host)
+  const request = sandbox ? explainButton(urlOf(sandbox, port, path), `${port}-${sandbox}${path}`, isFirst)
+    : host && explainButton(urlOfHost(host, path), host + path, isFirst)
 
   return make('tr', { 'data-key': [reason, sandbox, port, owner] },
               make('td.mono', make(code < 500 ? 'b.warn' : 'b.bad', code), ` ${reason}`),
@@ -118,7 +120,7 @@ async function refreshNodes() {
 
   show(find('#nodes ul'), ...sorted.map(nodeItem))
   show(find('#nodes .empty'), nodes.size > 0 ? '' : note)
-  show(find('#node-count'), nodes.size === 0 ? '' : whole(nodes.size) + (cursor ? ' of more' : ''))
+  show(find('#node-count'), nodes.size === 0 ? '' : (cursor ? 'first ' : '') + whole(nodes.size))
   nodesDueAt = performance.now() + NODES_REFRESH_MS
 }
 
