@@ -6,9 +6,12 @@ import time
 
 import pytest
 
+from support import cube
 from support.admin import Admin
 from support.environment import ROOT
 from support.exchanges import digest
+from support.kruise import kube  # noqa: F401
+from support.kube import ID_LABEL, sandbox_object
 from support.ports import free_port
 from support.redis_server import DOMAIN, new_id
 from support.sandbox import answer
@@ -164,3 +167,20 @@ def test_a_working_request_leaves_no_error(admin, redis, start_sandbox):
     route = redis.route(start_sandbox(handler=answer(b"fine")))
     assert admin.gateway.client().get(route.host).body == b"fine"
     assert errors(admin) == []
+
+
+def assert_lists_read_only(admin, profile, id):
+    assert status(admin).items() >= {"profile": profile, "read_only": True}.items()
+    wait_for(lambda: id in admin.routes(f"contains={id[1:]}"), "the route")
+    assert admin.routes(f"prefix={id}")[id] == admin.get(id).json
+
+
+def test_cubes_table_can_be_searched(start_gateway, redis, start_sandbox):
+    record = cube.put(redis, start_sandbox())
+    assert_lists_read_only(Admin(start_gateway(**cube.settings())), "cube", record.id)
+
+
+def test_kruises_too_with_its_freer_ids(start_gateway, kube):  # noqa: F811
+    kube.put(sandbox_object(labels={ID_LABEL: "team_a.web"}))
+    gateway = start_gateway(**kube.settings(admin_token=ROOT_TOKEN))
+    assert_lists_read_only(Admin(gateway, ROOT_TOKEN), "kruise", "team_a.web")
