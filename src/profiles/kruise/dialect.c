@@ -79,7 +79,7 @@ static enum failure check_health(const struct dialect *dialect, const char **det
 {
     const struct cluster *cluster = dialect->state;
 
-    switch (cluster->health) {
+    switch (atomic_load(&cluster->health)) {
     case WATCH_STARTING:
         *detail = "the sandboxes have not been listed yet";
         return FAILURE_NOT_READY;
