@@ -20,28 +20,29 @@ static const char has_ended[] = "it has ended", is_unclaimed[] = "nobody has cla
 /* The first row that fits is taken. */
 static const struct phrase {
     enum failure failure;
+    unsigned status;    /* 0 for ours */
     const char *detail; /* NULL for any */
     const char *text;
     /* Follows the ID. E2B's SDKs look for our words for a sandbox that is gone. */
     const char *remark;
-    unsigned status; /* where it is not ours */
 } phrases[] = {
-    { FAILURE_NOT_FOUND, has_ended, "healthy sandbox not found", "The sandbox was not found" },
-    { FAILURE_NOT_FOUND, is_unclaimed, "healthy sandbox not found", "The sandbox was not found" },
-    { FAILURE_NOT_FOUND, NULL, "sandbox not found", "The sandbox was not found" },
+    { FAILURE_NOT_FOUND, 0, has_ended, "healthy sandbox not found", "The sandbox was not found" },
+    { FAILURE_NOT_FOUND, 0, is_unclaimed, "healthy sandbox not found",
+      "The sandbox was not found" },
+    { FAILURE_NOT_FOUND, 0, NULL, "sandbox not found", "The sandbox was not found" },
     /* With any other status, is_running() would throw. */
-    { FAILURE_PAUSED, NULL, "healthy sandbox not found", "The sandbox is paused", 502 },
-    { FAILURE_TRANSITIONING, NULL, "healthy sandbox not found", "The sandbox is not ready", 503 },
-    { FAILURE_NOT_READY, has_no_keys,
+    { FAILURE_PAUSED, 502, NULL, "healthy sandbox not found", "The sandbox is paused" },
+    { FAILURE_TRANSITIONING, 503, NULL, "healthy sandbox not found", "The sandbox is not ready" },
+    { FAILURE_NOT_READY, 0, has_no_keys,
       "service unavailable: traffic access token verifier is not ready" },
-    { FAILURE_NOT_READY, checks_no_jwt,
+    { FAILURE_NOT_READY, 0, checks_no_jwt,
       "service unavailable: traffic access token verifier is not ready" },
-    { FAILURE_NOT_READY, NULL, "sandbox gateway is not ready" },
-    { FAILURE_TOKEN_WRONG, is_for_another,
+    { FAILURE_NOT_READY, 0, NULL, "sandbox gateway is not ready" },
+    { FAILURE_TOKEN_WRONG, 0, is_for_another,
       "forbidden: traffic access token does not match sandbox" },
-    { FAILURE_TOKEN_WRONG, NULL, "forbidden: invalid or missing traffic access token" },
-    { FAILURE_TOKEN_MISSING, NULL, "forbidden: invalid or missing traffic access token" },
-    { FAILURE_UNAUTHORIZED, NULL, "unauthorized: invalid or missing access token" },
+    { FAILURE_TOKEN_WRONG, 0, NULL, "forbidden: invalid or missing traffic access token" },
+    { FAILURE_TOKEN_MISSING, 0, NULL, "forbidden: invalid or missing traffic access token" },
+    { FAILURE_UNAUTHORIZED, 0, NULL, "unauthorized: invalid or missing access token" },
 };
 
 static void rephrase(struct failure_wording *wording, const struct failure_report *report)
