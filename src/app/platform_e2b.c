@@ -74,6 +74,7 @@ static bool adapt(struct dialect *dialect, const struct settings *settings, stru
     dialect->hides_client = settings->trusted_proxy.count == 0;
     dialect->word_failure = e2b_word_failure;
     dialect->on_miss = resumes(settings) ? on_miss : NULL;
+    dialect->miss_wakes = true;
     return true;
 }
 

@@ -45,6 +45,7 @@ struct dialect {
     /* The table has no route: answer the miss, now or later. Asked once for a request. */
     void (*on_miss)(struct miss *miss, const struct head *request, const struct target *target,
                     const struct proxy_options *options);
+    bool miss_wakes; /* that resumes the sandbox, and goes on if the request leaves */
     /* Instead of access_check_credentials(). FAILURE_PAUSED holds the request, and wakes. */
     enum failure (*check_access)(const struct routed_request *routed, const char **detail);
     const struct resume_wording *resume; /* how a paused sandbox is asked for */

@@ -160,8 +160,8 @@ static void hold_until_awake(struct exchange *exchange, const struct route *rout
                                            exchange->proxy->options };
     enum failure failure = wake_wait(&dispatch->wake, &routed, &pause_ms, &detail);
 
-    if (failure == FAILURE_NONE &&
-        failure_page_beats_waiting(dispatch->request, clock_now_us() - dispatch->started_us))
+    if (failure == FAILURE_NONE && clock_now() >= dispatch->started_us / 1000 + BLANK_WAIT_MS &&
+        failure_page_beats_waiting(dispatch->request))
         failure = FAILURE_WAKING;
     if (failure == FAILURE_NONE)
         look_again_after(exchange, pause_ms);
@@ -232,12 +232,18 @@ void miss_answer(struct miss *miss, enum failure failure, const char *detail,
     struct exchange *exchange = CONTAINER_OF(miss, struct dispatch, miss)->exchange;
 
     link_remove(&miss->link);
+    timer_stop(&exchange->timer);
     if (failure != FAILURE_NONE) {
         exchange_fail(exchange, failure, detail);
         return;
     }
     miss->fallback = fallback == NULL ? NULL : route_retain(fallback);
     find_route(exchange);
+}
+
+static void on_blank_wait_over(struct timer *timer)
+{
+    exchange_fail(CONTAINER_OF(timer, struct exchange, timer), FAILURE_WAKING, NULL);
 }
 
 static void handle_miss(struct exchange *exchange)
@@ -254,6 +260,10 @@ static void handle_miss(struct exchange *exchange)
         exchange_fail(exchange, FAILURE_NOT_FOUND, NULL);
     } else {
         miss->was_asked = true;
+        if (options->dialect->miss_wakes && failure_page_beats_waiting(dispatch->request)) {
+            exchange->timer.fire = on_blank_wait_over;
+            timer_start(&exchange->timer, BLANK_WAIT_MS);
+        }
         options->dialect->on_miss(miss, dispatch->request, &dispatch->target, options);
     }
 }

@@ -10,8 +10,6 @@
 #include "proxy/request_kind.h"
 
 enum {
-    /* Most sandboxes wake sooner, and then no page flashes by. */
-    BLANK_WAIT_US = 1500 * 1000,
     BASE64_DIGEST_SIZE = 4 * ((SHA256_DIGEST_LENGTH + 2) / 3) + 1,
 };
 
@@ -23,10 +21,10 @@ static bool may_reload(const struct head *request)
     return slice_equals(request->method, SLICE("GET"));
 }
 
-bool failure_page_beats_waiting(const struct head *request, uint64_t waited_us)
+bool failure_page_beats_waiting(const struct head *request)
 {
     /* Some libraries ask for HTML too, but only browsers send one of these. */
-    return waited_us >= BLANK_WAIT_US && may_reload(request) && request_is_navigation(request) &&
+    return may_reload(request) && request_is_navigation(request) &&
            (head_has(request, FIELD_FETCH_MODE) ||
             head_value_named(request, SLICE("Upgrade-Insecure-Requests")).size > 0);
 }

@@ -9,8 +9,13 @@
 void failure_page_write(struct head *reply, struct failure_wording *wording,
                         const struct head *request, const struct failure_report *report);
 
-/* Would a person, who has waited this long for a paused sandbox, rather see a page? */
-bool failure_page_beats_waiting(const struct head *request, uint64_t waited_us);
+/* Most sandboxes wake sooner than this, and then no page flashes by. */
+enum {
+    BLANK_WAIT_MS = 1500
+};
+
+/* Would its sender rather see a page than wait longer than that for a sandbox to wake? */
+bool failure_page_beats_waiting(const struct head *request);
 /* Is this such a page, asking again? */
 bool failure_page_is_asking(const struct head *request);
 

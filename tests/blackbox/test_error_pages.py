@@ -1,6 +1,7 @@
 """What the pages of errors say, and who gets one. Chromium runs them in tests/clients."""
 
 import base64
+import contextlib
 import hashlib
 import re
 
@@ -8,6 +9,7 @@ import pytest
 
 from support.access import NAVIGATION
 from support.admin import Admin
+from support.e2b import Api, unlisted
 from support.ports import free_port
 from support.redis_server import DOMAIN, new_id
 from support.sandbox import answer
@@ -67,6 +69,20 @@ def test_only_a_browsers_visit_stops_waiting_for_a_sandbox_to_wake(start_gateway
     call.respond()
     assert [request.reply().body for request in held] == [b"awake", b"awake"]
     assert len(hook.requests) == 1
+
+
+def test_the_same_while_e2bs_api_resumes_a_sandbox(start_gateway, start_sandbox, cleanup):
+    api = cleanup.enter_context(contextlib.closing(Api()))
+    node = start_sandbox(handler=answer(b"up"))
+    gateway = start_gateway(profile="e2b", node_port=node.port,
+                            env={"API_INTERNAL_GRPC_ADDRESS": api.address})
+    route = unlisted()
+    held = gateway.client().send("GET", route.host)
+    call = api.accept()
+    page = gateway.client().get(route.host, "/", {**NAVIGATION, "User-Agent": "Mozilla/5.0"})
+    assert page.status == 503 and b"waking up" in page.body and b"<script>" in page.body
+    call.succeed("127.0.0.1")
+    assert held.reply().body == b"up"
 
 
 def test_a_waiting_page_does_not_count_as_a_recent_error(gateway, closed):
