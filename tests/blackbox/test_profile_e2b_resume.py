@@ -287,6 +287,18 @@ def test_a_crowd_with_cancels_and_reloads_leaves_nothing_behind(start_edge, api,
     wait_metrics(gateway, {"wake_waiters": 0})
 
 
+def test_a_drain_waits_for_a_call(start_edge, api):
+    gateway = start_edge(api.address, drain_delay=0)
+    request = gateway.client().send("GET", unlisted().host)
+    call = api.accept()
+    gateway.send_signal(signal.SIGTERM)
+    gateway.wait_until(lambda: "no longer accepting" in gateway.log, "the drain")
+    call.succeed()
+    assert request.reply().status == 200
+    gateway.close_clients()
+    assert gateway.popen.wait(PATIENCE) == 0
+
+
 def test_stopping_cancels_calls(gateway, client, api):
     client.send("GET", unlisted().host)
     call = api.accept()
@@ -353,6 +365,12 @@ class TestEdgeEndpoint:
                                     if call.metadata["authorization"] == "Bearer token-1"
                                     else call.succeed())
         assert self.next_token(client, api) == self.next_token(client, api) == "Bearer token-2"
+
+    def test_an_api_that_takes_no_token_does_not_press_the_issuer(self, client, api, issuer):
+        api.handler, began = lambda call: call.fail("UNAUTHENTICATED"), time.monotonic()
+        for _ in range(20):
+            assert client.get(unlisted().host).error == (503, "resume_failed")
+        assert len(issuer.grants) <= 2 + (time.monotonic() - began)
 
     @pytest.mark.parametrize("trouble", ["refused", "unusable"])
     def test_without_a_token_it_is_our_trouble(self, gateway, client, api, issuer, trouble):

@@ -20,6 +20,8 @@ enum {
     MARGIN_MS = 10 * 1000,
     /* No fetch follows a failed one for this long. */
     AFTER_FAILURE_MS = 1000,
+    /* Refusals this soon after one are of the token that went, or else no token will do. */
+    AFTER_DISCARD_MS = 1000,
 };
 
 struct oauth {
@@ -30,7 +32,7 @@ struct oauth {
     struct buffer basic, form_with_secret;
     bool secret_is_in_form, is_second_try;
     struct buffer bearer;
-    uint64_t good_until, failed_until;
+    uint64_t good_until, failed_until, kept_until;
     void (*on_fetched)(void *owner);
     void *owner;
 };
@@ -154,7 +156,10 @@ enum oauth_state oauth_get(struct oauth *oauth, struct slice *authorization)
 
 void oauth_discard(struct oauth *oauth)
 {
+    if (clock_now() < oauth->kept_until)
+        return;
     oauth->good_until = 0;
+    oauth->kept_until = clock_now() + AFTER_DISCARD_MS;
 }
 
 struct oauth *oauth_new(const struct oauth_options *options, void (*on_fetched)(void *owner),

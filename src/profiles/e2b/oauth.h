@@ -29,7 +29,7 @@ void oauth_free(struct oauth *oauth);
 /* Starts a fetch if one is due. With OAUTH_READY, *authorization is a value for that header, valid
  * until the caller returns to the loop. */
 enum oauth_state oauth_get(struct oauth *oauth, struct slice *authorization);
-/* The API does not know the token. */
+/* The API does not know the token. It is heeded at most once a second. */
 void oauth_discard(struct oauth *oauth);
 
 #endif
