@@ -2,7 +2,10 @@
 
 import base64
 import contextlib
+import os
+import select
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -14,7 +17,7 @@ from support.environment import ROOT
 from support.exchanges import assert_flows, forwarded_head, open_stream
 from support.ports import free_port, is_listening
 from support.redis_groups import SLOTS, Cluster
-from support.wait import wait_for
+from support.wait import PATIENCE, holds_for, wait_for
 
 # What E2B's deployments set besides, and what they leave empty.
 JOB = {"SANDGATE_PROFILE": "e2b", "NODE_ID": "4b1e", "NODE_IP": "10.0.0.7", "ENVIRONMENT": "prod",
@@ -38,7 +41,7 @@ def start_job(start_gateway, redis, node, cleanup):
         gateway = start_gateway(**NO_FLAGS | settings, node_port=node.port, env={
             **JOB, "PROXY_PORT": str(port), "HEALTH_PORT": str(health_port),
             "REDIS_URL": f"127.0.0.1:{redis.port}", **variables})
-        gateway.port = port
+        gateway.port, gateway.health_port = port, health_port
         gateway.wait_until(lambda: is_listening(health_port), "the health port")
         return gateway, cleanup.enter_context(contextlib.closing(Client("http1", health_port)))
     return start
@@ -59,6 +62,16 @@ def test_variables_alone_start_it(start_job, redis, node):
         forwarded_head(gateway.client(kind), node, catalog(redis).host)
     for method, path in ("GET", "/health"), ("POST", "/"), ("PURGE", "/v1/routes?x=1"):
         assert health(probe, method, path) == (200, b"healthy")
+
+
+@pytest.mark.parametrize("sign", ["NODE_ID", "REDIS_URL"])
+def test_the_jobs_defaults(tmp_path, redis, sign):
+    variables = ({"NODE_ID": "4b1e", "SANDGATE_REDIS": redis.url} if sign == "NODE_ID"
+                 else {"NODE_ID": "", "REDIS_URL": f"127.0.0.1:{redis.port}"})
+    done = check(tmp_path, variables | {"API_INTERNAL_GRPC_ADDRESS": "localhost:5009"})
+    assert {line.split("  # ")[0] for line in done.stdout.splitlines()} >= {
+        "listen = *:3002", "platform-listen = *:3003", "drain-timeout = 24h",
+        "max-buffered = 256m", "wake-timeout = 90s"}
 
 
 def test_a_drain(start_job, redis, node):
@@ -84,6 +97,28 @@ def test_healthy_from_the_first_contact_with_redis_on(start_job, start_redis):
     redis.stop()
     assert gateway.client().get(unlisted().host).status == 503
     assert health(probe) == (200, b"healthy")
+
+
+def test_a_successor_takes_the_ports_only_once_it_is_healthy(start_job, start_redis, cleanup):
+    redis = start_redis()
+    gateway, _ = start_job({"REDIS_URL": f"127.0.0.1:{redis.port}"})
+
+    def is_healthy():
+        with contextlib.closing(Client("http1", gateway.health_port)) as fresh:
+            return health(fresh) == (200, b"healthy")
+
+    redis.stop()
+    gateway.send_signal(signal.SIGUSR2)
+    children = Path(f"/proc/{gateway.pid}/task/{gateway.pid}/children")
+    successor = os.pidfd_open(int(wait_for(children.read_text, "a successor")))
+    cleanup.callback(os.close, successor)
+    cleanup.callback(select.select, [successor], [], [], PATIENCE)
+    cleanup.callback(signal.pidfd_send_signal, successor, signal.SIGINT)
+    holds_for(lambda: is_healthy() and "upgraded" not in gateway.log, "the old one to serve", 1)
+    redis.start()
+    assert gateway.popen.wait(2 * PATIENCE) == 0
+    assert is_healthy()
+    assert gateway.client().get(unlisted().host).error == (502, "sandbox_not_found")
 
 
 @pytest.fixture
