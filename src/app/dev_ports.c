@@ -37,26 +37,12 @@ static bool is_taken(const struct endpoint *endpoint, uint16_t port)
     return false;
 }
 
-static const struct assignment *assignment_of(const struct link *link)
-{
-    return CONTAINER_OF(link, struct assignment, link);
-}
-
-/* NULL unless the assignment's value is an endpoint that is not `off`. */
-static const struct endpoint *endpoint_of(const struct link *link)
-{
-    const struct value_type *type = assignment_of(link)->setting->type;
-    const struct endpoint *endpoint = assignment_of(link)->value;
-
-    return (type == &value_listener || type == &value_admin_listener) && endpoint->count > 0
-               ? endpoint
-               : NULL;
-}
-
 static bool is_wanted(const struct settings *settings, uint16_t port)
 {
     LIST_EACH (link, &settings->assignments) {
-        if (endpoint_of(link) != NULL && endpoint_of(link)->addresses[0].port == port)
+        const struct endpoint *endpoint = settings_endpoint_at(link);
+
+        if (endpoint != NULL && endpoint->addresses[0].port == port)
             return true;
     }
     return false;
@@ -83,13 +69,14 @@ void dev_ports_explain(const struct settings *settings, struct error *error)
     size_t count = 0;
 
     LIST_EACH (link, &settings->assignments) {
-        const struct endpoint *endpoint = endpoint_of(link);
+        const struct endpoint *endpoint = settings_endpoint_at(link);
 
         if (endpoint == NULL || !is_taken(endpoint, endpoint->addresses[0].port))
             continue;
         suggestion = find_free(settings, endpoint, suggestion);
         buffer_printf(&taken, "%s%u", count++ > 0 ? " and " : "", endpoint->addresses[0].port);
-        buffer_printf(&flags, " --%s localhost:%u", assignment_of(link)->setting->name, suggestion);
+        buffer_printf(&flags, " --%s localhost:%u",
+                      CONTAINER_OF(link, struct assignment, link)->setting->name, suggestion);
     }
     if (count > 0)
         error_set(error, "another program has port%s %.*s%s. Stop it, or start with:\n\n %.*s\n",

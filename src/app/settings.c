@@ -113,22 +113,24 @@ static bool overlap(const struct endpoint *a, const struct endpoint *b)
     return false;
 }
 
-/* NULL unless the assignment's value is an endpoint. */
-static const struct endpoint *endpoint_of(const struct link *link)
+const struct endpoint *settings_endpoint_at(const struct link *link)
 {
     const struct assignment *assignment = CONTAINER_OF(link, struct assignment, link);
     const struct value_type *type = assignment->setting->type;
+    const struct endpoint *endpoint = assignment->value;
 
-    return type == &value_listener || type == &value_admin_listener ? assignment->value : NULL;
+    return (type == &value_listener || type == &value_admin_listener) && endpoint->count > 0
+               ? endpoint
+               : NULL;
 }
 
 static bool check_listeners(const struct settings *settings, struct error *error)
 {
     LIST_EACH (link, &settings->assignments) {
         const struct assignment *assignment = CONTAINER_OF(link, struct assignment, link);
-        const struct endpoint *endpoint = endpoint_of(link);
+        const struct endpoint *endpoint = settings_endpoint_at(link);
 
-        if (endpoint == NULL || endpoint->count == 0)
+        if (endpoint == NULL)
             continue;
         if (settings->dev && !address_is_loopback(&endpoint->addresses[0]))
             return error_set(error,
@@ -136,8 +138,8 @@ static bool check_listeners(const struct settings *settings, struct error *error
                              "every port of this machine; use `sandgate serve`",
                              assignment->place);
         LIST_EACH (other, &settings->assignments) {
-            if (other != link && endpoint_of(other) != NULL &&
-                overlap(endpoint, endpoint_of(other)))
+            if (other != link && settings_endpoint_at(other) != NULL &&
+                overlap(endpoint, settings_endpoint_at(other)))
                 return error_set(error, "%s: %s is also the address of %s", assignment->place,
                                  assignment->text,
                                  CONTAINER_OF(other, struct assignment, link)->setting->name);

@@ -85,6 +85,9 @@ struct settings *settings_reload(const struct settings *running,
 /* Accepts NULL. */
 void settings_free(struct settings *settings);
 
+/* For a link of `assignments`. NULL unless its value is an address to listen on. */
+const struct endpoint *settings_endpoint_at(const struct link *link);
+
 static inline bool settings_use_redis(const struct settings *settings)
 {
     return settings->redis.endpoint_count > 0;
