@@ -79,7 +79,7 @@ static bool serve_with_certificate(struct dev *dev, struct error *error)
     return ok;
 }
 
-/* Plain HTTP is of use even where no CA can be kept. */
+/* Plain HTTP is of use even where there can be no CA. */
 static bool open_authority(struct dev *dev, struct error *error)
 {
     const struct settings *settings = dev->settings;
@@ -88,7 +88,8 @@ static bool open_authority(struct dev *dev, struct error *error)
         return true;
     dev->has_authority =
         settings->user == NULL
-            ? dev_authority_locate(&dev->authority, first_domain(settings), error)
+            ? dev_authority_can_certify(first_domain(settings), error) &&
+                  dev_authority_locate(&dev->authority, first_domain(settings), error)
             : error_set(error, "another user cannot read our certificate; give tls-cert");
     if (dev->has_authority)
         return dev_authority_update(&dev->authority, error);

@@ -175,8 +175,7 @@ static bool update_ca(struct dev_authority *authority, struct identity *ca, stru
     if (access(authority->ca, F_OK) != 0)
         return make_ca(authority, ca, error);
     if (!identity_read(ca, authority->ca, authority->ca_key))
-        return error_set(error, "the CA in %s is damaged; remove that directory to get a new one",
-                         authority->directory);
+        return error_set(error, "the CA is damaged; remove %s to get a new one", authority->ca);
     if (!user_files_is_ours(authority->ca_key, S_IFREG, S_IRWXG | S_IRWXO))
         return error_set(error, "%s must be a file that only you can read: chmod 600 it",
                          authority->ca_key);
@@ -209,9 +208,21 @@ static bool update_server(struct dev_authority *authority, const struct identity
            identity_write(server, authority->server, error);
 }
 
+bool dev_authority_can_certify(const char *domain, struct error *error)
+{
+    return strchr(domain, '.') != NULL ||
+           error_set(error,
+                     "clients refuse a certificate for *.%s; HTTPS needs a domain of two labels, "
+                     "such as sbx.%s",
+                     domain, domain);
+}
+
 bool dev_authority_update(struct dev_authority *authority, struct error *error)
 {
     struct identity ca = { 0 }, server = { 0 };
+
+    if (!dev_authority_can_certify(authority->domain, error))
+        return false;
     int lock = open(authority->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
     if (lock < 0)

@@ -24,6 +24,8 @@ struct dev_authority {
     struct timer check;
 };
 
+/* False for a domain whose wildcard no client would accept. */
+bool dev_authority_can_certify(const char *domain, struct error *error);
 /* Chooses the directory. False when the user has none that can be written. */
 bool dev_authority_locate(struct dev_authority *authority, const char *domain, struct error *error);
 /* Makes what is missing there, and replaces what is about to expire. */

@@ -111,9 +111,10 @@ static void point_commands(const struct maker *maker)
     const struct settings *settings = maker->settings;
     const struct assignment *admin =
         sources_next(&settings->assignments, setting_named(SLICE("admin")), NULL);
+    bool leads_elsewhere = settings->admin_url.host[0] != '\0';
     char address[ADDRESS_TEXT_SIZE], url[sizeof "http://" + ADDRESS_TEXT_SIZE];
 
-    if (admin->source == SOURCE_DEFAULT || settings->admin.count == 0)
+    if ((admin->source == SOURCE_DEFAULT && !leads_elsewhere) || settings->admin.count == 0)
         return;
     snprintf(url, sizeof url, "http://%s",
              address_format(&settings->admin.addresses[0], address).data);
@@ -139,15 +140,24 @@ static void bypass_proxies(const struct maker *maker)
     }
 }
 
-/* The first that can be read, or NULL. */
-static const char *system_bundle(void)
+static bool is_directory(const char *path)
 {
-    const char *const places[] = { current("SSL_CERT_FILE"), X509_get_default_cert_file(),
+    struct stat status;
+
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+/* What a client trusts when its own variable is unset: the first file that can be read, or NULL.
+ * The first choice may be NULL. */
+static const char *usual_bundle(const char *first_choice)
+{
+    const char *const places[] = { first_choice, current("SSL_CERT_FILE"),
+                                   X509_get_default_cert_file(),
                                    "/etc/ssl/certs/ca-certificates.crt",
                                    "/etc/pki/tls/certs/ca-bundle.crt" };
 
     for (size_t i = 0; i < COUNT_OF(places); i++) {
-        if (places[i] != NULL && access(places[i], R_OK) == 0)
+        if (places[i] != NULL && access(places[i], R_OK) == 0 && !is_directory(places[i]))
             return places[i];
     }
     return NULL;
@@ -173,6 +183,10 @@ static bool trust(const struct maker *maker, const char *name, const char *fallb
     struct buffer bundle = { 0 };
     char path[PATH_MAX];
 
+    if (base != NULL && is_directory(base)) {
+        log_warning("%s names a directory, so it stays as it is, without our CA", name);
+        return true;
+    }
     if (base != NULL && access(base, R_OK) != 0) {
         log_warning("%s is replaced, since %s cannot be read", name, base);
         base = NULL;
@@ -201,13 +215,13 @@ static bool trust(const struct maker *maker, const char *name, const char *fallb
 
 static bool trust_authority(const struct maker *maker)
 {
-    const char *system = system_bundle();
+    const char *system = usual_bundle(NULL), *curls = usual_bundle(current("CURL_CA_BUNDLE"));
     struct buffer ca = { 0 };
     /* Node adds its file to roots of its own. The others take theirs instead. */
     bool ok = whole_file_read_text(maker->authority->ca, &ca, maker->error) &&
               trust(maker, "SSL_CERT_FILE", system, buffer_view(&ca)) &&
               trust(maker, "CURL_CA_BUNDLE", system, buffer_view(&ca)) &&
-              trust(maker, "REQUESTS_CA_BUNDLE", system, buffer_view(&ca)) &&
+              trust(maker, "REQUESTS_CA_BUNDLE", curls, buffer_view(&ca)) &&
               trust(maker, "NODE_EXTRA_CA_CERTS", NULL, buffer_view(&ca));
 
     buffer_clear(&ca);

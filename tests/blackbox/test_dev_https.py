@@ -2,10 +2,12 @@
 
 import datetime
 import ipaddress
+import re
 import socket
 import stat
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from cryptography import x509
@@ -61,6 +63,11 @@ def reissue(ca, name, *, lasting, names=None):
     (ca / name).write_bytes((ca / name).read_bytes().replace(old.public_bytes(PEM),
                                                              new.public_bytes(PEM)))
     return new
+
+
+def assert_trusts(bundle, authority, ca):
+    for certificate in authority.issue("a.example").cert, ca / "server.pem":
+        subprocess.run([tool("openssl"), "verify", "-CAfile", bundle, certificate], check=True)
 
 
 def served(gateway):
@@ -150,8 +157,8 @@ def test_a_ca_near_its_end_is_replaced_with_a_warning(ca, home):
 
 
 @pytest.mark.parametrize("harm, words", [
-    (lambda key: key.write_text("nonsense"), "is damaged; remove that directory"),
-    (lambda key: key.unlink(), "is damaged; remove that directory"),
+    (lambda key: key.write_text("nonsense"), "is damaged"),
+    (lambda key: key.unlink(), "is damaged"),
     (lambda key: key.chmod(0o644), "chmod 600"),
 ])
 def test_a_harmed_ca_is_reported_and_left_alone(ca, home, harm, words):
@@ -160,6 +167,26 @@ def test_a_harmed_ca_is_reported_and_left_alone(ca, home, harm, words):
     done = run_sandgate(home, "dev", "env")
     assert (done.returncode, done.stdout) == (1, "") and words in done.stderr
     assert load(ca / "ca.pem") == before
+
+
+def test_the_advice_for_a_damaged_ca_leaves_a_shell_working(ca, home, authority):
+    env = dev_environment(home, dict.fromkeys(BUNDLES, str(authority.cert)))
+    (ca / "ca-key.pem").unlink()
+    advice = run_sandgate(home, "dev", "env", env=env).stderr
+    Path(re.search("remove (.*) to get a new one", advice)[1]).unlink()
+    assert (ca / "localhost.cjs").exists()  # without it, Node would not start in that shell
+    assert_trusts(dev_environment(home, env)["SSL_CERT_FILE"], authority, ca)
+
+
+def test_a_domain_of_one_label_has_only_http(start, start_sandbox, home):
+    gateway, app = start(domain="localhost"), start_sandbox(handler=answer(b"mine"))
+    assert gateway.client().get(f"{app.port}-local.localhost").body == b"mine"
+    gateway.wait_until(lambda: "Try it" in gateway.log, "the banner")
+    assert "two labels" in gateway.log and "takes HTTPS" not in gateway.log
+    for command in "env", "ca":
+        done = run_sandgate(home, "dev", command, "--domain=localhost")
+        assert (done.returncode, done.stdout) == (1, "") and "two labels" in done.stderr
+    assert not list(home.rglob("ca*.pem"))
 
 
 def test_with_nowhere_to_keep_a_ca_http_still_works(start_gateway, start_sandbox, tmp_path):
@@ -206,8 +233,19 @@ def test_each_bundle_adds_to_what_was_trusted(ca, home, authority, name):
     theirs = home / "company.pem"
     theirs.write_bytes(b"\xef\xbb\xbf" + authority.cert.read_bytes().strip())
     env = dev_environment(home, {**dict.fromkeys(BUNDLES, ""), name: str(theirs)})
-    for certificate in authority.issue("a.example").cert, ca / "server.pem":
-        subprocess.run([tool("openssl"), "verify", "-CAfile", env[name], certificate], check=True)
+    assert_trusts(env[name], authority, ca)
+
+
+def test_requests_keeps_the_bundle_that_it_took_from_curl(ca, home, authority):
+    env = dev_environment(home, {**dict.fromkeys(BUNDLES, ""),
+                                 "CURL_CA_BUNDLE": str(authority.cert)})
+    assert_trusts(env["REQUESTS_CA_BUNDLE"], authority, ca)
+
+
+def test_a_directory_of_certificates_is_left_alone(home):
+    done = run_sandgate(home, "dev", "env", env={"REQUESTS_CA_BUNDLE": str(home)})
+    assert done.returncode == 0 and "REQUESTS_CA_BUNDLE names a directory" in done.stderr
+    assert "CURL_CA_BUNDLE" in done.stdout and "REQUESTS_CA_BUNDLE" not in done.stdout
 
 
 def test_with_no_variable_the_systems_roots_are_kept(ca, home):
@@ -241,3 +279,9 @@ def test_what_would_lead_the_sdk_elsewhere_is_overridden(home):
     env = dev_environment(home, before, api=before["E2B_API_URL"], domain="dev.test",
                           listen_tls="localhost:8443")
     assert env["E2B_API_URL"] == "https://api.dev.test:8443"
+
+
+def test_sandgates_own_commands_do_not_go_to_another_gateway(home):
+    assert "SANDGATE_ADMIN_URL" not in dev_environment(home)
+    env = dev_environment(home, {"SANDGATE_ADMIN_URL": "https://production.example"})
+    assert env["SANDGATE_ADMIN_URL"] == "http://127.0.0.1:9901"
