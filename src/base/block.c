@@ -12,7 +12,7 @@
 
 /* Sizes rise in steps up to SMALL_MAX, and then double. */
 enum {
-    STEP = 32,
+    STEP = 16,
     SMALL_BITS = 11,
     SMALL_MAX = 1 << SMALL_BITS,
     SMALL_RANKS = SMALL_MAX / STEP,
@@ -52,6 +52,8 @@ static size_t rank_within(size_t size)
 /* The smallest rank that holds size. */
 static size_t rank_holding(size_t size)
 {
+    if (size - 1 < SMALL_MAX)
+        return (size - 1) / STEP + 1;
     return size == 0 ? 1 : rank_within(size - 1) + 1;
 }
 
@@ -68,19 +70,27 @@ static void *hand_out(struct header *header, size_t capacity)
     return header + 1;
 }
 
+__attribute__((noinline)) static void *alloc_fresh(size_t capacity)
+{
+    return capacity > PTRDIFF_MAX / 2
+               ? NULL
+               : hand_out(malloc(sizeof(struct header) + capacity), capacity);
+}
+
 void *block_alloc(size_t size)
 {
     if (size > LARGE_MAX)
-        return size > PTRDIFF_MAX / 2 ? NULL : hand_out(malloc(sizeof(struct header) + size), size);
+        return alloc_fresh(size);
     size_t rank = rank_holding(size), capacity = rank_size(rank);
     struct header *spare = spares[rank];
 
     if (spare == NULL)
-        return hand_out(malloc(sizeof *spare + capacity), capacity);
+        return alloc_fresh(capacity);
     spares[rank] = spare->next;
     __builtin_prefetch(spare->next, 1);
     spare_bytes -= capacity;
-    return hand_out(spare, capacity);
+    spare->capacity = capacity;
+    return spare + 1;
 }
 
 void *block_zeroed(size_t size)

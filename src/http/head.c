@@ -12,8 +12,8 @@ enum {
 };
 
 struct clone {
+    size_t size; /* beside the block's own, so that freeing touches one cache line */
     struct head head;
-    size_t size;
     struct field fields[];
 };
 
@@ -75,7 +75,7 @@ struct slice field_name(enum field_id id)
     return names[id];
 }
 
-static bool grow(struct head *head)
+bool head_grow(struct head *head)
 {
     uint32_t capacity = head->capacity == 0 ? FIRST_CAPACITY : 2 * head->capacity;
     struct field *fields = block_resize(head->fields, capacity * sizeof *fields);
@@ -87,14 +87,6 @@ static bool grow(struct head *head)
     head->fields = fields;
     head->capacity = capacity;
     return true;
-}
-
-void head_add_field(struct head *head, struct field field)
-{
-    if (head->count == head->capacity && !grow(head))
-        return;
-    head->fields[head->count++] = field;
-    head->present |= FIELD_BIT(field.id);
 }
 
 void head_add(struct head *head, struct slice name, struct slice value)
@@ -169,76 +161,80 @@ static bool lies_within(struct slice text, struct slice source)
     return (uintptr_t)text.data - (uintptr_t)source.data < source.size;
 }
 
+/* Both may be one head. A known name may be our own spelling, which lasts. */
 static inline __attribute__((always_inline)) void
-each_text(struct head *head, void (*visit)(struct slice *text, struct move *move),
-          struct move *move)
+map_texts(struct head *to, const struct head *from,
+          struct slice (*map)(struct slice text, struct move *move), struct move *move)
 {
-    visit(&head->method, move);
-    visit(&head->target, move);
-    visit(&head->authority, move);
-    visit(&head->reason, move);
-    visit(&head->upgrade, move);
-    for (uint32_t i = 0; i < head->count; i++) {
-        if (head->fields[i].name.data != field_name(head->fields[i].id).data)
-            visit(&head->fields[i].name, move);
-        visit(&head->fields[i].value, move);
+    to->method = map(from->method, move);
+    to->target = map(from->target, move);
+    to->authority = map(from->authority, move);
+    to->reason = map(from->reason, move);
+    to->upgrade = map(from->upgrade, move);
+    for (uint32_t i = 0; i < from->count; i++) {
+        struct field field = from->fields[i];
+
+        if (field.name.data != field_name(field.id).data)
+            field.name = map(field.name, move);
+        field.value = map(field.value, move);
+        if (to->fields != NULL)
+            to->fields[i] = field;
     }
 }
 
-static void measure_stray(struct slice *text, struct move *move)
+static inline struct slice measure_stray(struct slice text, struct move *move)
 {
-    move->stray_size += lies_within(*text, move->from) ? 0 : text->size;
+    move->stray_size += lies_within(text, move->from) ? 0 : text.size;
+    return text;
 }
 
-static void follow_source(struct slice *text, struct move *move)
+static inline struct slice follow_source(struct slice text, struct move *move)
 {
-    if (lies_within(*text, move->from)) {
-        text->data = move->to + (text->data - move->from.data);
-    } else if (move->strays != NULL) {
-        char *kept = move->strays;
-
-        move->strays = slice_copy(kept, *text);
-        text->data = kept;
-    }
+    if (lies_within(text, move->from))
+        return (struct slice){ move->to + (text.data - move->from.data), text.size };
+    if (move->strays == NULL)
+        return text;
+    move->strays = slice_copy(move->strays, text);
+    return (struct slice){ move->strays - text.size, text.size };
 }
 
 void head_move_source(struct head *head, struct slice moved)
 {
-    each_text(head, follow_source, &(struct move){ head->source, moved.data });
+    map_texts(head, head, follow_source, &(struct move){ head->source, moved.data });
     head->source = moved;
 }
 
 struct head *head_clone(const struct head *head)
 {
-    struct head copy = *head;
     struct move move = { head->source };
-    size_t fields_size = head->count * sizeof(struct field);
 
-    each_text(&copy, measure_stray, &move);
+    map_texts(&(struct head){ 0 }, head, measure_stray, &move);
 
-    size_t size = sizeof(struct clone) + fields_size + head->source.size + move.stray_size;
+    size_t size = sizeof(struct clone) + head->count * sizeof(struct field) + head->source.size +
+                  move.stray_size;
     struct clone *clone = head->failed ? NULL : block_alloc(size);
 
     if (clone == NULL)
         return NULL;
-    char *text = slice_copy((char *)clone->fields,
-                            (struct slice){ (const char *)head->fields, fields_size });
+    char *text = (char *)(clone->fields + head->count);
 
-    move.to = copy.source.data = text;
-    move.strays = slice_copy(text, head->source);
-    copy.fields = clone->fields;
-    each_text(&copy, follow_source, &move);
-    clone->head = copy;
     clone->size = size;
+    clone->head = *head;
+    clone->head.fields = clone->fields;
+    move.to = clone->head.source.data = text;
+    move.strays = slice_copy(text, head->source);
+    map_texts(&clone->head, head, follow_source, &move);
     buffer_charge((ptrdiff_t)size);
     return &clone->head;
 }
 
-void head_free_clone(struct head *clone)
+void head_free_clone(struct head *head)
 {
-    if (clone == NULL)
+    if (head == NULL)
         return;
-    buffer_charge(-(ptrdiff_t)CONTAINER_OF(clone, struct clone, head)->size);
+    struct clone *clone = CONTAINER_OF(head, struct clone, head);
+
+    buffer_charge(-(ptrdiff_t)clone->size);
     block_free(clone);
 }
 

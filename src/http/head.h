@@ -123,7 +123,17 @@ enum field_id field_identify(struct slice name);
 enum field_id field_identify_lower_case(struct slice name);
 struct slice field_name(enum field_id id);
 
-void head_add_field(struct head *head, struct field field);
+/* For head_add_field(). */
+bool head_grow(struct head *head);
+
+static inline void head_add_field(struct head *head, struct field field)
+{
+    if (head->count == head->capacity && !head_grow(head))
+        return;
+    head->fields[head->count++] = field;
+    head->present |= FIELD_BIT(field.id);
+}
+
 void head_add(struct head *head, struct slice name, struct slice value);
 void head_add_known(struct head *head, enum field_id id, struct slice value);
 void head_remove(struct head *head, uint64_t ids);
@@ -159,7 +169,7 @@ void head_move_source(struct head *head, struct slice moved);
  * when memory has run out. */
 struct head *head_clone(const struct head *head);
 /* Accepts NULL. */
-void head_free_clone(struct head *clone);
+void head_free_clone(struct head *head);
 
 /* Does the comma-separated list hold this token, in any letter case? */
 bool token_list_has(struct slice list, struct slice token);

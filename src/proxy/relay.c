@@ -183,7 +183,8 @@ static const char *check_reply(struct exchange *exchange, const struct head *rep
     struct dispatch *dispatch = exchange->dispatch;
     const struct head *request = dispatch->request;
     /* Such a client takes any 2xx for an open tunnel, and cannot check the key itself. */
-    bool is_extended_connect = request->upgrade.size > 0 && request->version == HTTP_2;
+    bool is_extended_connect =
+        exchange->wants_tunnel && request->upgrade.size > 0 && request->version == HTTP_2;
 
     if (reply->status == 101) {
         if (!head_is_connect(request) && !was_offered(request->upgrade, reply->upgrade))
