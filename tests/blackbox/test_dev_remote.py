@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import signal
 
 import pytest
 
@@ -166,6 +167,15 @@ def test_a_stalled_client_holds_the_sender_back_and_a_cut_shows(dev, remote):
     arrived.send_until_stalled(64 << 20)
     arrived.reset()
     request.wait_cut()
+
+
+def test_a_reply_is_still_translated_after_a_reload(dev, remote):
+    request = dev.client().send("GET", HOST)
+    arrived = remote.accept()
+    dev.send_signal(signal.SIGHUP)
+    dev.wait_until(lambda: "reloaded" in dev.log, "the reload")
+    arrived.respond(302, {"Location": f"https://{REMOTE_HOST}/x"})
+    assert request.reply().headers.get("Location") == f"http://{HOST}/x"
 
 
 # The control API
