@@ -20,6 +20,18 @@ enum h2_pseudo h2_pseudo_identify(struct slice name)
                                                      : H2_NOT_PSEUDO;
 }
 
+static bool is_scheme(struct slice text)
+{
+    for (size_t i = 0; i < text.size; i++) {
+        char c = ascii_lower(text.data[i]);
+        bool may_follow = (c >= '0' && c <= '9') || c == '+' || c == '-' || c == '.';
+
+        if ((c < 'a' || c > 'z') && (i == 0 || !may_follow))
+            return false;
+    }
+    return true;
+}
+
 const char *h2_check_pseudo_field(const struct h2_fields *fields, enum h2_pseudo pseudo,
                                   struct slice value)
 {
@@ -27,6 +39,7 @@ const char *h2_check_pseudo_field(const struct h2_fields *fields, enum h2_pseudo
         return "a pseudo-header is unknown, repeated or out of place";
     bool is_valid = pseudo == H2_PATH        ? span_target(value) == value.size
                     : pseudo == H2_AUTHORITY ? is_authority(value)
+                    : pseudo == H2_SCHEME    ? is_scheme(value)
                     : pseudo == H2_STATUS    ? value.size == 3
                                              : is_token(value);
 
@@ -58,7 +71,7 @@ static const char *check_request(const struct h2_fields *fields)
         return "the pseudo-headers do not make a request";
     size_t hosts = head_count(head, FIELD_HOST);
 
-    if (hosts > 1 || (head->authority.size == 0 && head_value(head, FIELD_HOST).size == 0))
+    if (hosts > 1 || (hosts == 1 ? head_value(head, FIELD_HOST) : head->authority).size == 0)
         return "the request must name one host";
     if ((given & H2_PATH) != 0 && head->target.data[0] != '/' &&
         !is_origin_target(head->method, head->target))
