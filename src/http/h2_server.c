@@ -146,21 +146,32 @@ static void set_priority(struct h2_stream *stream, nghttp2_extpri priority)
                                                   true);
 }
 
-/* RFC 9218. */
-static void follow_priority(struct h2_stream *stream, struct slice parameters)
+/* RFC 9218. What is unknown or out of range is ignored. */
+static void read_priority(nghttp2_extpri *priority, struct slice members)
 {
-    nghttp2_extpri priority = { NGHTTP2_EXTPRI_DEFAULT_URGENCY };
     uint64_t urgency;
 
-    while (parameters.size > 0) {
-        struct slice value = slice_trim(slice_split(&parameters, ','));
-        struct slice name = slice_split(&value, '=');
+    while (members.size > 0) {
+        struct slice member = slice_trim(slice_split(&members, ','));
+        struct slice item = slice_split(&member, ';');
 
-        if (slice_equals(name, SLICE("i")))
-            priority.inc = !slice_equals(value, SLICE("?0"));
-        else if (slice_equals(name, SLICE("u")) &&
-                 slice_to_number(value, NGHTTP2_EXTPRI_URGENCY_LOW, &urgency))
-            priority.urgency = (uint32_t)urgency;
+        if (slice_equals(item, SLICE("i")) || slice_equals(item, SLICE("i=?1")))
+            priority->inc = true;
+        else if (slice_equals(item, SLICE("i=?0")))
+            priority->inc = false;
+        else if (slice_starts_with(item, SLICE("u=")) &&
+                 slice_to_number(slice_skip(item, 2), NGHTTP2_EXTPRI_URGENCY_LOW, &urgency))
+            priority->urgency = (uint32_t)urgency;
+    }
+}
+
+static void follow_priority(struct h2_stream *stream, const struct head *head)
+{
+    nghttp2_extpri priority = { NGHTTP2_EXTPRI_DEFAULT_URGENCY };
+
+    for (uint32_t i = 0; i < head->count; i++) {
+        if (head->fields[i].id == FIELD_PRIORITY)
+            read_priority(&priority, head->fields[i].value);
     }
     set_priority(stream, priority);
 }
@@ -271,7 +282,7 @@ static void on_head(struct h2_stream *stream, bool end)
     request->may_hold_reply = !head_is_connect(head) && !head_has(head, FIELD_EXPECT) &&
                               head->content_length < UPLOAD_SIZE_MAX;
     if (head_has(head, FIELD_PRIORITY))
-        follow_priority(stream, head_value(head, FIELD_PRIORITY));
+        follow_priority(stream, head);
     request->head_size = (uint32_t)fields->size;
     self->head_bytes += fields->size;
     head_remove(head, HOP_BY_HOP_FIELDS);
