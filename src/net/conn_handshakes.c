@@ -8,7 +8,9 @@
 #include "net/conn_private.h"
 
 enum {
-    ROUND_US = 500
+    ROUND_US = 500,
+    /* More than a handshake needs after its first step. */
+    OVERTAKES_MAX = 4,
 };
 
 static void on_turn(struct task *task);
@@ -19,19 +21,27 @@ static _Thread_local struct {
     struct link begun, fresh;
     struct task turn, round;
     uint64_t interrupted_at; /* 0 if the last round served everyone */
+    unsigned overtakes;      /* steps taken while the first of the fresh has waited */
 } line = { .turn.run = on_turn, .round.run = on_round };
 
-/* Finishing comes first, or a long line would leave every handshake half done. */
-static struct conn *next_in_line(void)
+static bool anyone_waits(void)
 {
-    struct link *link = list_first(list_is_empty(&line.begun) ? &line.fresh : &line.begun);
+    return !list_is_empty(&line.begun) || !list_is_empty(&line.fresh);
+}
 
-    return link == NULL ? NULL : CONTAINER_OF(link, struct conn, wake.link);
+/* Finishing comes first, or a long line would leave every handshake half done. But not always, or
+ * peers that send theirs a byte at a time would keep everyone else out. */
+static struct conn *leave_line(void)
+{
+    bool is_fresh_due = list_is_empty(&line.begun) || line.overtakes == OVERTAKES_MAX;
+    struct link *fresh = is_fresh_due ? list_pop(&line.fresh) : NULL;
+
+    line.overtakes = fresh != NULL || list_is_empty(&line.fresh) ? 0 : line.overtakes + 1;
+    return CONTAINER_OF(fresh != NULL ? fresh : list_pop(&line.begun), struct conn, wake.link);
 }
 
 static void serve(struct conn *conn)
 {
-    task_cancel(&conn->wake);
     conn->in_line = false;
     if (conn->fd >= 0 && event_add(&conn->event, NULL) != 0)
         conn_fail(conn, ENOMEM);
@@ -44,12 +54,11 @@ static void on_round(struct task *task)
     /* However busy the other connections keep the thread, handshakes get a third of its time. */
     uint64_t share = line.interrupted_at == 0 ? 0 : (now - line.interrupted_at) / 2;
     uint64_t end = now + size_max(ROUND_US, share);
-    struct conn *conn;
 
-    for (; (conn = next_in_line()) != NULL && now < end; now = clock_precise_us())
-        serve(conn);
-    line.interrupted_at = conn == NULL ? 0 : now;
-    if (conn != NULL)
+    for (; anyone_waits() && now < end; now = clock_precise_us())
+        serve(leave_line());
+    line.interrupted_at = anyone_waits() ? now : 0;
+    if (anyone_waits())
         task_schedule_next_turn(&line.turn);
 }
 

@@ -160,6 +160,29 @@ static void a_handshake_that_has_begun_goes_first(void **state)
     close_pairs(&first, 1);
 }
 
+static void handshakes_that_never_finish_do_not_keep_new_ones_out(void **state)
+{
+    /* A record of 16 KiB, whose bytes then come one at a time. */
+    static const char record_header[] = { SSL3_RT_HANDSHAKE, 3, 3, 0x40, 0 };
+    struct pair slow[2], newcomer;
+
+    for (size_t i = 0; i < COUNT_OF(slow); i++) {
+        send_hello(&slow[i], TLS1_2_VERSION);
+        loop_turn(false);
+        assert_int_equal(write(SSL_get_fd(slow[i].client), record_header, sizeof record_header),
+                         sizeof record_header);
+    }
+    send_hello(&newcomer, TLS1_3_VERSION);
+    for (int turn = 0; turn < 10; turn++) {
+        for (size_t i = 0; i < COUNT_OF(slow); i++)
+            assert_int_equal(write(SSL_get_fd(slow[i].client), "", 1), 1);
+        loop_turn(false);
+    }
+    assert_int_equal(newcomer.steps, 1);
+    close_pairs(slow, COUNT_OF(slow));
+    close_pairs(&newcomer, 1);
+}
+
 static void closing_leaves_the_line(void **state)
 {
     struct pair burst[6];
@@ -313,6 +336,7 @@ int main(void)
         cmocka_unit_test(a_burst_of_handshakes_takes_turns_behind_an_open_stream),
         cmocka_unit_test(a_busy_thread_gives_handshakes_a_third_of_its_time),
         cmocka_unit_test(a_handshake_that_has_begun_goes_first),
+        cmocka_unit_test(handshakes_that_never_finish_do_not_keep_new_ones_out),
         cmocka_unit_test(closing_leaves_the_line),
         cmocka_unit_test(the_ticket_waits_for_the_reply_only_if_a_request_has_come),
         cmocka_unit_test(the_exchanged_keys_are_forgotten_and_not_missed),
