@@ -9,6 +9,7 @@
 struct cube {
     const struct cube_settings *settings;
     struct cube_lifecycle lifecycle;
+    struct cube_records records;
 };
 
 static bool parse_ip(char *text, void *value, struct error *error)
@@ -26,7 +27,7 @@ static const struct setting rows[] = {
       .heading = "The cube profile" },
     { "cube-host-ip", &value_ip, FIELD(cube.records.host_ip),
       "Dial sandboxes with this `HostIP` at their own address. Without it, those with any address "
-      "of this machine.",
+      "that this machine has at the start.",
       .traits = SETTING_FIXED },
     { "cube-unexposed-ports", &value_boolean, FIELD(cube.records.unexposed_ports),
       "Reach those sandboxes at every port, even one that they do not expose.",
@@ -70,12 +71,21 @@ static void *create(const struct settings *started, struct error *error)
     else
         *cube = (struct cube){ &started->cube,
                                { started->cube.admin_token, started->cube.records.host_ip } };
-    return cube;
+    if (cube != NULL && cube_records_open(&cube->records, &started->cube.records, error))
+        return cube;
+    free(cube);
+    return NULL;
+}
+
+static void destroy(void *state)
+{
+    cube_records_close(&((struct cube *)state)->records);
+    free(state);
 }
 
 static struct route_format route_format(void *state)
 {
-    return cube_route_format(&((struct cube *)state)->settings->records);
+    return cube_route_format(&((struct cube *)state)->records);
 }
 
 static bool adapt(struct dialect *dialect, const struct settings *settings, struct error *error)
@@ -110,7 +120,7 @@ const struct platform cube_platform = { .name = "cube",
                                         .settings = { rows, COUNT_OF(rows) },
                                         .preset = cube_preset,
                                         .create = create,
-                                        .destroy = free,
+                                        .destroy = destroy,
                                         .route_format = route_format,
                                         .adapt = adapt,
                                         .start = start,

@@ -1,6 +1,7 @@
 """The cube profile's data path: targets, records, forwarding, tokens and errors."""
 
 import concurrent.futures
+import resource
 import signal
 
 import grpc
@@ -195,12 +196,36 @@ def test_a_sandbox_on_this_node_is_dialled_directly(
     assert http.get(record.host_at(hidden.port)).error == (502, "port_not_open")
 
 
+def test_without_descriptors_another_node_is_not_taken_for_this_one(start_gateway, redis, sandbox):
+    gateway = start_gateway(**cube.settings(cube_host_ip=None, cube_unexposed_ports=True))
+    http = gateway.client()
+    assert http.get(f"3000-unknown.{DOMAIN}").status == 502
+    # No port is mapped, so that node is never dialled.
+    record = cube.put(redis, sandbox, ports=(), HostIP="198.51.100.7", SandboxIP="127.0.0.2")
+    usual = resource.prlimit(gateway.pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(gateway.pid, resource.RLIMIT_NOFILE, (3, usual[1]))
+    try:
+        assert http.get(record.host).error == (502, "port_not_open")
+    finally:
+        resource.prlimit(gateway.pid, resource.RLIMIT_NOFILE, usual)
+
+
 def test_unexposed_ports_can_be_opened_but_not_on_loopback(shared_gateway, redis, sandbox):
     gateway = shared_gateway(**cube.settings(cube_unexposed_ports=True))
     local = cube.put(redis, sandbox, HostIP=cube.THIS_NODE, SandboxIP="127.0.0.1")
     remote = cube.put(redis, sandbox, SandboxIP="127.0.0.1")
     assert gateway.client().get(local.host_at(sandbox.port)).error == (403, "address_forbidden")
     assert gateway.client().get(remote.host_at(sandbox.port)).error == (502, "port_not_open")
+
+
+@pytest.mark.parametrize("opened, status", [(True, 200), (False, 502)])
+def test_an_unexposed_port_is_reached_only_once_opened(
+        shared_gateway, redis, start_sandbox, opened, status):
+    hidden = start_sandbox(handler=answer(b"hidden"), address=cube.interface_address())
+    record = cube.put(redis, hidden, HostIP=cube.THIS_NODE, SandboxIP=hidden.address)
+    http = shared_gateway(**cube.settings(cube_unexposed_ports=opened)).client()
+    assert http.get(record.host_at(hidden.port)).status == status
+    assert len(hidden.requests) == opened
 
 
 def test_the_admin_api_reads_records_but_writes_none(start_gateway, redis, sandbox):

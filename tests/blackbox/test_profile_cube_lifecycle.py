@@ -1,15 +1,17 @@
 """The cube profile and its lifecycle manager: admin routes, state, resume, activity, registry."""
 
 import json
+import re
 import signal
 import time
 
 import pytest
 
 from support import cube
+from support.environment import ROOT
 from support.metrics import scrape, wait_metrics
 from support.ports import free_port
-from support.wait import wait_for
+from support.wait import holds_for, wait_for
 
 REGISTRY = "cube:v1:shared:cube_proxy:registry"
 HEARTBEAT = "cube:v1:shared:cube_proxy:heartbeat"
@@ -87,6 +89,22 @@ def test_a_token_guards_every_route(start_replica):
             assert (reply.status, reply.json()) == (403, {"error": "admin token mismatch"})
 
 
+@pytest.mark.parametrize("token, is_this_node, status", [
+    (None, True, 200), (None, False, 503), ("shared", False, 200)])
+def test_only_this_node_may_call_without_a_token(start_replica, redis, record, token, is_this_node,
+                                                 status):
+    peer = cube.interface_address()
+    manager = start_replica(cube_host_ip=peer if is_this_node else cube.THIS_NODE,
+                            cube_admin_token=token)
+    manager.source = peer
+    reply = manager.call("POST", "state", {"sandbox_id": record.id, "state": "paused"})
+    assert reply.status == status
+    assert redis.client.exists(cube.STATE_KEY + record.id) == (status == 200)
+    if status != 200:
+        wait_for(lambda: f"refused a call to /admin/ from {peer}" in manager.gateway.log,
+                 "a warning")
+
+
 def test_dropping_a_cached_route_needs_no_notices(start_replica, start_redis, old, new):
     redis = start_redis("--user", "default", "on", "nopass", "~*", "&*", "+@all", "-subscribe")
     manager = start_replica(redis=redis.url, route_max_age_unwatched="1m", workers=1)
@@ -132,7 +150,7 @@ def test_a_state_reaches_replicas_that_missed_its_push(manager, start_replica, r
 
 
 def test_a_passing_state_expires_and_a_deletion_leaves_no_key(manager, http, redis, record):
-    key = f"sandgate:cube:state:{record.id}"
+    key = cube.STATE_KEY + record.id
     manager.push(record, "pausing")
     assert 0 < redis.client.ttl(key) <= 60
     redis.client.pexpire(key, 200)
@@ -141,6 +159,37 @@ def test_a_passing_state_expires_and_a_deletion_leaves_no_key(manager, http, red
     assert redis.client.ttl(key) == -1
     manager.call("POST", "meta/delete", {"sandbox_id": record.id})
     assert not redis.client.exists(key) and record.id not in manager.poll()["entries"]
+
+
+def test_states_that_outlived_their_sandbox_are_swept(start_replica, start_redis, old):
+    redis = start_redis()
+    kept = {cube.STATE_KEY + cube.put(redis, old, prefix=prefix).id
+            for prefix in (cube.KEY, cube.OLD_KEY)} | {cube.STATE_KEY + "a" * 129}
+    redis.client.mset(dict.fromkeys([*kept, *(f"{cube.STATE_KEY}{n}" for n in range(1200))],
+                                    "paused"))
+    start_replica(redis=redis.url)
+    wait_for(lambda: len(redis.client.keys(cube.STATE_KEY + "*")) <= len(kept), "the sweep")
+    holds_for(lambda: redis.client.exists(*kept) == len(kept), "the other states", 0.1)
+
+
+def test_the_documented_acl_is_enough(start_replica, start_redis, old, resumer):
+    text = (ROOT / "docs" / "redis.md").read_text()
+    commands = re.search(r"^ACL SETUSER .* (&.*)", text, re.MULTILINE)[1].split() + re.search(
+        r"The admin API and placement \| `(.*)`", text)[1].split()
+    own = re.search(r"with an ACL needs the keys `(.*)`,\n.*`(.*)`",
+                    (ROOT / "docs" / "migrate-cube.md").read_text())
+    redis = start_redis("--user", "proxy", "on", ">pw", *own[1].split(), *commands, own[2])
+    redis.client.set(cube.STATE_KEY + "gone", "paused")
+    manager = start_replica(redis=f"redis://proxy:pw@127.0.0.1:{redis.port}", cube_proxy_id="a",
+                            cube_admin_url="http://a")
+    record = cube.put(redis, old, prefix=cube.OLD_KEY)
+    manager.push(record, "paused")
+    stream = manager.gateway.client().send("GET", record.host)
+    resumer.accept().respond()
+    assert stream.reply().body == b"old"
+    wait_for(lambda: redis.client.zscore(HEARTBEAT, "a"), "a heartbeat")
+    wait_for(lambda: not redis.client.keys(cube.STATE_KEY + "*"), "the sweep")
+    assert redis.client.acl_log() == []
 
 
 # Resuming

@@ -63,6 +63,12 @@ def test_a_certificate_opens_the_tls_port_and_a_token_the_admin_port(check, redi
     assert "hidden" not in done.stdout
 
 
+def test_a_blank_token_opens_nothing(check, redis_lines):
+    settings = shown(check(redis_lines + 'set $cube_admin_token "";', CUBE_PROXY_ADMIN_TOKEN=" "))
+    assert "platform-listen = 127.0.0.1:8082" in settings
+    assert not any(line.startswith("cube-admin-token") for line in settings)
+
+
 def test_variables_move_the_ports_and_our_own_settings_win(check, redis_lines):
     settings = shown(check(
         redis_lines + 'set $cube_sidecar_addr "";', "--path-routing=false",

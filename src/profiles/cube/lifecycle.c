@@ -221,10 +221,12 @@ static bool is_same_secret(struct slice given, struct slice wanted)
     return CRYPTO_memcmp(digests[0], digests[1], DIGEST_SIZE) == 0;
 }
 
+/* A manager that is turned away sees no activity, and pauses or kills sandboxes that are in use. */
 static bool admits(struct call *call, const struct head *request, const struct http_peer *peer)
 {
     const struct cube_lifecycle *lifecycle = call->context;
     const char *token = lifecycle->token;
+    char ip[ADDRESS_TEXT_SIZE];
 
     if (token == NULL && !address_is_loopback(&peer->address) &&
         !address_same_ip(&peer->address, &lifecycle->host_ip))
@@ -235,6 +237,10 @@ static bool admits(struct call *call, const struct head *request, const struct h
         call_fail(call, CALL_FORBIDDEN, "admin token mismatch");
     else
         return true;
+    log_warning_rarely("refused a call to /admin/ from %.*s: %s",
+                       SLICE_ARGS(address_format_ip(&peer->address, ip)),
+                       token == NULL ? "other machines need cube-admin-token to be set"
+                                     : "its token is not cube-admin-token");
     return false;
 }
 
@@ -265,14 +271,18 @@ bool cube_lifecycle_start(struct cube_lifecycle *lifecycle, const struct store_o
     lifecycle->lookups = lookups;
     cube_activity_start(&lifecycle->activity);
     lifecycle->store = store_open(store, NULL, error);
-    return lifecycle->store != NULL && ((lifecycle->mailbox = mailbox_open()) != NULL ||
-                                        error_set(error, "out of memory or descriptors"));
+    if (lifecycle->store == NULL)
+        return false;
+    cube_sweep_start(&lifecycle->sweep, lifecycle->store);
+    lifecycle->mailbox = mailbox_open();
+    return lifecycle->mailbox != NULL || error_set(error, "out of memory or descriptors");
 }
 
 void cube_lifecycle_stop(struct cube_lifecycle *lifecycle)
 {
     mailbox_close(lifecycle->mailbox);
     cube_registry_stop(&lifecycle->registry);
+    cube_sweep_stop(&lifecycle->sweep);
     store_close(lifecycle->store);
     cube_activity_stop(&lifecycle->activity);
 }

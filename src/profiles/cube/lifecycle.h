@@ -7,6 +7,7 @@
 #include "net/mailbox.h"
 #include "profiles/cube/activity.h"
 #include "profiles/cube/registry.h"
+#include "profiles/cube/sweep.h"
 #include "routes/lookup.h"
 
 /* Zero it. */
@@ -18,6 +19,7 @@ struct cube_lifecycle {
     struct mailbox *mailbox;
     struct cube_activity activity;
     struct cube_registry registry;
+    struct cube_sweep sweep;
 };
 
 /* The store must be Redis. Stop it even after a failure, once workers make no more calls. */

@@ -1,10 +1,11 @@
 #include "profiles/cube/records.h"
 
+#include <errno.h>
+#include <ifaddrs.h>
 #include <stdlib.h>
 
 #include "base/block.h"
 #include "base/invariant.h"
-#include "net/guard.h"
 #include "proxy/digest.h"
 
 #define KEY_PREFIX "cube:v1:shared:sandbox:proxy:"
@@ -103,7 +104,7 @@ static void on_state(void *owner, const struct store_reply *reply)
         give_up(gathering);
 }
 
-static bool gather(struct store *store, struct slice id, store_done_fn *done, void *owner)
+bool cube_record_read(struct store *store, struct slice id, store_done_fn *done, void *owner)
 {
     INVARIANT(id.size <= SANDBOX_ID_MAX);
     struct gathering *gathering = block_alloc(sizeof *gathering + id.size);
@@ -127,14 +128,20 @@ static struct slice field(const struct store_value *hash, struct slice name)
     return SLICE("");
 }
 
-static bool is_own_node(const struct cube_record_options *options, struct slice host_ip)
+static bool is_own_node(const struct cube_records *records, struct slice host_ip)
 {
     struct address address;
 
-    if (!address_parse_ip(host_ip, &address))
+    if (!address_parse_ip(host_ip, &address) || address_is_unspecified(&address))
         return false;
-    return address_is_unspecified(&options->host_ip) ? address_is_this_machine(&address)
-                                                     : address_same_ip(&address, &options->host_ip);
+    for (const struct ifaddrs *at = records->interfaces; at != NULL; at = at->ifa_next) {
+        struct address own =
+            at->ifa_addr == NULL ? (struct address){ 0 } : address_from_socket(at->ifa_addr);
+
+        if (address_same_ip(&address, &own))
+            return true;
+    }
+    return address_same_ip(&address, &records->options->host_ip);
 }
 
 /* A port whose mapping makes no sense is not exposed, which leaves the others working. */
@@ -154,21 +161,20 @@ static size_t list_ports(const struct store_value *hash, bool is_direct, struct 
     return count;
 }
 
-static struct route *make_route(const struct cube_record_options *options,
-                                const struct store_value *hash, struct slice state,
-                                struct port_mapping *ports, struct error *error)
+static struct route *make_route(const struct cube_records *records, const struct store_value *hash,
+                                struct slice state, struct port_mapping *ports, struct error *error)
 {
     struct slice host_ip = field(hash, SLICE("HostIP")),
                  sandbox_ip = field(hash, SLICE("SandboxIP"));
     struct slice token = field(hash, SLICE("TrafficAccessToken"));
-    bool is_direct = sandbox_ip.size > 0 && is_own_node(options, host_ip);
+    bool is_direct = sandbox_ip.size > 0 && is_own_node(records, host_ip);
     /* Nothing hashes to zero, so a private sandbox without a token refuses everyone. */
     uint8_t digest[DIGEST_SIZE] = { 0 };
     struct route_draft draft = {
         .address = is_direct ? sandbox_ip : host_ip,
         .paused = slice_equals(state, SLICE("paused")),
         .pausing = slice_equals(state, SLICE("pausing")),
-        .maps_ports = !(is_direct && options->unexposed_ports),
+        .maps_ports = !(is_direct && records->options->unexposed_ports),
         .ports = ports,
         .host_mask = field(hash, SLICE("MaskRequestHost")),
         .execution = field(hash, SLICE("CreatedAt")),
@@ -185,7 +191,7 @@ static struct route *make_route(const struct cube_record_options *options,
     return route_make(&draft, error);
 }
 
-static enum record_result decode(const void *options, const struct store_value *hash,
+static enum record_result decode(const void *records, const struct store_value *hash,
                                  struct route **route, struct error *error)
 {
     struct slice state = field(hash, SLICE(STATE_FIELD));
@@ -199,19 +205,34 @@ static enum record_result decode(const void *options, const struct store_value *
         error_set(error, "out of memory");
         return RECORD_UNREADABLE;
     }
-    *route = make_route(options, hash, state, ports, error);
+    *route = make_route(records, hash, state, ports, error);
     free(ports);
     return *route == NULL ? RECORD_UNREADABLE : RECORD_ROUTE;
 }
 
-struct route_format cube_route_format(const struct cube_record_options *options)
+bool cube_records_open(struct cube_records *records, const struct cube_record_options *options,
+                       struct error *error)
+{
+    *records = (struct cube_records){ options };
+    return !address_is_unspecified(&options->host_ip) || getifaddrs(&records->interfaces) == 0 ||
+           error_set(error, "cannot list this machine's addresses, so set cube-host-ip: %s",
+                     strerror(errno));
+}
+
+void cube_records_close(struct cube_records *records)
+{
+    if (records->interfaces != NULL)
+        freeifaddrs(records->interfaces);
+}
+
+struct route_format cube_route_format(const struct cube_records *records)
 {
     static const char *const other_prefixes[] = { OLD_KEY_PREFIX, CUBE_STATE_PREFIX, NULL };
 
     return (struct route_format){ .key_prefix = KEY_PREFIX,
                                   .is_hash = true,
                                   .decode = decode,
-                                  .context = options,
+                                  .context = records,
                                   .other_prefixes = other_prefixes,
-                                  .gather = gather };
+                                  .gather = cube_record_read };
 }

@@ -6,7 +6,9 @@
 
 #include "routes/format.h"
 
-/* Then the ID. A running sandbox has no such key. */
+struct ifaddrs;
+
+/* Then the ID. A running sandbox has no such key. docs/migrate-cube.md has the stored format. */
 #define CUBE_STATE_PREFIX "sandgate:cube:state:"
 
 struct cube_record_options {
@@ -15,7 +17,20 @@ struct cube_record_options {
     bool unexposed_ports; /* those sandboxes are reached at any port */
 };
 
-/* The format borrows the options. */
-struct route_format cube_route_format(const struct cube_record_options *options);
+struct cube_records {
+    const struct cube_record_options *options; /* borrowed */
+    /* Without a host_ip. They are listed once, since a guess in a shortage of descriptors would
+     * lead to whichever sandbox has the same address on this node. */
+    struct ifaddrs *interfaces;
+};
+
+bool cube_records_open(struct cube_records *records, const struct cube_record_options *options,
+                       struct error *error);
+void cube_records_close(struct cube_records *records);
+
+/* The format borrows the records. */
+struct route_format cube_route_format(const struct cube_records *records);
+/* A sandbox's hash, from either key, on the terms of store_get(). */
+bool cube_record_read(struct store *store, struct slice id, store_done_fn *done, void *owner);
 
 #endif

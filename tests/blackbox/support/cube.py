@@ -1,9 +1,11 @@
 """CubeSandbox's control plane: CubeMaster's records, and the lifecycle manager's calls."""
 
 import json
+import re
 import secrets
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from .client import Client
@@ -15,6 +17,7 @@ from .sandbox import Sandbox
 
 KEY = "cube:v1:shared:sandbox:proxy:"
 OLD_KEY = "bypass_host_proxy:"
+STATE_KEY = "sandgate:cube:state:"
 # Nothing listens here, and mocks elsewhere count as other nodes.
 THIS_NODE = "127.0.0.200"
 
@@ -28,6 +31,14 @@ def settings(**more: Any) -> dict[str, Any]:
 @cache
 def _closed_port() -> int:
     return free_port()
+
+
+def interface_address() -> str:
+    """An IPv4 address of this machine that is not loopback."""
+    local = re.findall(r"([\d.]+)\n\s+/32 host LOCAL", Path("/proc/net/fib_trie").read_text())
+    addresses: list[str] = [ip for ip in local if not ip.startswith(("127.", "169.254."))]
+    assert addresses, "this test needs a network interface besides loopback"
+    return addresses[0]
 
 
 @dataclass
@@ -63,11 +74,12 @@ class Manager:
 
     def __init__(self, gateway: Gateway, port: int, token: str | None = None) -> None:
         self.gateway, self.port, self.token = gateway, port, token
+        self.source: str | None = None
 
     def call(self, method: str, target: str, body: object = None) -> Reply:
         text = b"" if body is None else body if isinstance(body, bytes) else json.dumps(
             body).encode()
-        client = Client("http1", self.port)
+        client = Client("http1", self.port, source=self.source)
         try:
             return client.request(method, "proxy", f"/admin/{target}",
                                   {"X-Cube-Admin-Token": self.token} if self.token else {}, text)
