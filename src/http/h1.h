@@ -60,6 +60,14 @@ struct h1 {
     bool bulk : 1;            /* the last read was a large one */
     bool had_medium_body : 1; /* so the next reply is best read in one go, too */
     bool reading : 1;         /* so freeing has to wait */
+    bool asked_for_head : 1;
+    bool asked_to_connect : 1;
+
+    /* The client role's. Here they take no room, which counts with a million idle streams. */
+    bool asked_for_tunnel : 1;
+    bool is_plain_tcp : 1;
+    bool reused : 1;
+    bool heard : 1; /* some of the reply has come */
 };
 
 /* Takes conn. */

@@ -8,12 +8,6 @@
 struct h1_client {
     struct h1 h1;
     struct channel channel;
-    bool asked_for_head : 1;
-    bool asked_for_tunnel : 1;
-    bool asked_to_connect : 1;
-    bool is_plain_tcp : 1;
-    bool reused : 1;
-    bool heard : 1; /* some of the reply has come */
 };
 
 static struct h1_client *client_of(struct h1 *h1)
@@ -35,14 +29,14 @@ static void on_broken(struct h1 *h1, enum cut cut, const char *why)
         end_connection(self, CONN_DROP, why);
         return;
     }
-    if (cut == CUT_BROKEN && self->reused && !self->heard)
+    if (cut == CUT_BROKEN && h1->reused && !h1->heard)
         cut = conn_has_sent_since_asked(h1->conn) ? CUT_STALE : CUT_UNPROCESSED;
     h1_cut(h1, cut, why);
 }
 
 static void on_partial_head(struct h1 *h1)
 {
-    client_of(h1)->heard = true;
+    h1->heard = true;
 }
 
 static void on_invalid_head(struct h1 *h1, struct h1_message *message)
@@ -61,24 +55,24 @@ static void on_head(struct h1 *h1, struct h1_message *message)
     struct h1_client *self = client_of(h1);
     unsigned status = message->head.status;
 
-    self->heard = true;
-    if (status == 101 && (!self->asked_for_tunnel || self->asked_to_connect)) {
+    h1->heard = true;
+    if (status == 101 && (!h1->asked_for_tunnel || h1->asked_to_connect)) {
         h1_cut(h1, CUT_MALFORMED, "the reply switches protocols unasked");
         return;
     }
-    if (status == 101 || (self->asked_to_connect && status / 100 == 2)) {
+    if (status == 101 || (h1->asked_to_connect && status / 100 == 2)) {
         message->head.status = 101;
         message->head.content_length = LENGTH_UNKNOWN;
         h1_start_tunnel(h1);
     } else if (status >= 200) {
-        if (self->asked_for_head || status_forbids_body(status))
+        if (h1->asked_for_head || status_forbids_body(status))
             h1->input = INPUT_COMPLETE;
         else
             h1_expect_body(h1, message, INPUT_UNTIL_END);
         h1->keep_alive = message->keep_alive && h1->input != INPUT_UNTIL_END;
         /* A server that declines an upgrade, or declares a body where none can be, may not agree
          * with us on what comes next. */
-        if (self->asked_for_tunnel ||
+        if (h1->asked_for_tunnel ||
             (status == 204 && (message->chunked || declares_body(&message->head))))
             h1->keep_alive = false;
         self->channel.idle_seconds = message->keep_alive_seconds;
@@ -95,12 +89,11 @@ static bool usually_has_body(struct slice method)
 static void send_head(struct stream *stream, const struct head *head, bool end)
 {
     struct h1 *h1 = CONTAINER_OF(stream, struct h1, stream);
-    struct h1_client *self = client_of(h1);
 
-    self->asked_for_head = slice_equals(head->method, SLICE("HEAD"));
-    self->asked_to_connect = head_is_connect(head);
-    self->asked_for_tunnel = head_asks_for_tunnel(head);
-    end |= self->asked_for_tunnel;
+    h1->asked_for_head = slice_equals(head->method, SLICE("HEAD"));
+    h1->asked_to_connect = head_is_connect(head);
+    h1->asked_for_tunnel = head_asks_for_tunnel(head);
+    end |= h1->asked_for_tunnel;
 
     struct h1_framing framing = h1_choose_framing(head, end, true);
 
@@ -128,7 +121,7 @@ static void close_stream(struct stream *stream)
         /* The owner may have been told that the request never left, and may send it elsewhere. */
         end_connection(self, CONN_ABORT, "its reply was cut");
     } else if (complete && delivered && h1->keep_alive && !h1->surplus) {
-        self->reused = true;
+        h1->reused = true;
         conn_set_idle(h1->conn, true);
         h1_resume(stream);
         self->channel.events->on_change(self->channel.owner);
@@ -150,13 +143,13 @@ static struct stream *open_stream(struct channel *channel)
     struct h1_client *self = CONTAINER_OF(channel, struct h1_client, channel);
 
     channel->stream_count = 1;
-    self->heard = false;
+    self->h1.heard = false;
     self->h1.input = INPUT_HEAD;
     self->h1.output = OUTPUT_HEAD;
     self->h1.keep_alive = false;
     conn_set_idle(self->h1.conn, false);
     conn_has_sent_since_asked(self->h1.conn);
-    if (self->is_plain_tcp)
+    if (self->h1.is_plain_tcp)
         h1_start_tunnel(&self->h1);
     return &self->h1.stream;
 }
@@ -196,6 +189,6 @@ struct channel *tcp_channel_open(struct conn *conn, const struct channel_events 
     struct channel *channel = h1_channel_open(conn, events, owner);
 
     if (channel != NULL)
-        CONTAINER_OF(channel, struct h1_client, channel)->is_plain_tcp = true;
+        CONTAINER_OF(channel, struct h1_client, channel)->h1.is_plain_tcp = true;
     return channel;
 }

@@ -10,8 +10,6 @@ struct h1_server {
     struct server_conn member;
     struct timer timer; /* runs while there is no request */
     bool old_client : 1;
-    bool asked_for_head : 1;
-    bool asked_to_connect : 1;
     bool has_served : 1;
 };
 
@@ -32,8 +30,8 @@ static void begin_request(struct h1_server *self, const struct head *head)
     timer_stop(&self->timer);
     conn_set_idle(self->h1.conn, false);
     self->old_client = head->version == HTTP_1_0;
-    self->asked_for_head = slice_equals(head->method, SLICE("HEAD"));
-    self->asked_to_connect = head_is_connect(head);
+    self->h1.asked_for_head = slice_equals(head->method, SLICE("HEAD"));
+    self->h1.asked_to_connect = head_is_connect(head);
     self->has_served = true;
 }
 
@@ -62,13 +60,13 @@ static void on_head(struct h1 *h1, struct h1_message *message)
     struct buffer rooted = { 0 };
 
     begin_request(self, head);
-    if (!self->asked_to_connect && (head->target.size == 0 || head->target.data[0] == '?')) {
+    if (!h1->asked_to_connect && (head->target.size == 0 || head->target.data[0] == '?')) {
         buffer_printf(&rooted, "/%.*s", SLICE_ARGS(head->target));
         head->target = buffer_view(&rooted);
         head->failed |= rooted.failed;
     }
     /* What follows a CONNECT is meant for the tunnel, and must never be read as a request. */
-    h1->keep_alive = message->keep_alive && !self->asked_to_connect;
+    h1->keep_alive = message->keep_alive && !h1->asked_to_connect;
     h1_expect_body(h1, message, INPUT_COMPLETE);
     server->service->on_request(server->owner, &h1->stream, &self->member.peer, head,
                                 h1->input == INPUT_COMPLETE && !head_asks_for_tunnel(head));
@@ -105,7 +103,7 @@ static void on_timeout(struct timer *timer)
 static void send_final_head(struct h1_server *self, const struct head *head, bool end)
 {
     struct h1 *h1 = &self->h1;
-    bool bodiless = self->asked_for_head || status_forbids_body(head->status);
+    bool bodiless = h1->asked_for_head || status_forbids_body(head->status);
     struct h1_framing framing = h1_choose_framing(head, end || bodiless, !self->old_client);
 
     if (end && !bodiless)
@@ -132,7 +130,7 @@ static void send_head(struct stream *stream, const struct head *head, bool end)
 
     if (head->status >= 200) {
         send_final_head(server_of(h1), head, end);
-    } else if (head->status == 101 && server_of(h1)->asked_to_connect) {
+    } else if (head->status == 101 && h1->asked_to_connect) {
         conn_write(h1->conn, SLICE("HTTP/1.1 200 OK\r\n\r\n"));
         h1_start_tunnel(h1);
     } else if (!server_of(h1)->old_client) {

@@ -9,8 +9,10 @@
 /* One connection, from its dial to its end. */
 struct upstream {
     struct origin *origin;
-    struct dial *dial;
-    struct channel *channel;
+    union {
+        struct dial *dial; /* while is_dialling */
+        struct channel *channel;
+    };
     struct tenant *tenant; /* the one that an unshared HTTP/2 connection carries */
     struct link pool_link;
     struct link idle_link;
@@ -18,9 +20,10 @@ struct upstream {
     struct link waiters;   /* until it is ready */
     struct timer timer;    /* until it is ready, and while it is idle */
     uint32_t waiter_count;
-    bool http2, shared, ready;
-    bool is_plain_tcp;
-    bool is_trial; /* dialled for no request */
+    bool http2 : 1, shared : 1, ready : 1;
+    bool is_dialling : 1;
+    bool is_plain_tcp : 1;
+    bool is_trial : 1; /* dialled for no request */
 };
 
 static const char *const protocols[] = { "http1", "http2" };
@@ -89,8 +92,9 @@ static void discard(struct upstream *upstream, enum dial_failure failure, const 
 
     list_append_all(&waiters, &upstream->waiters);
     end_trial(upstream);
-    dial_cancel(upstream->dial);
-    if (upstream->channel != NULL)
+    if (upstream->is_dialling)
+        dial_cancel(upstream->dial);
+    else if (upstream->channel != NULL)
         channel_close(upstream->channel);
     timer_stop(&upstream->timer);
     link_remove(&upstream->pool_link);
@@ -217,7 +221,8 @@ static void on_dialled(void *owner, const struct dial_result *result)
     static const struct channel_events events = { on_channel_change, on_channel_closed };
     struct upstream *upstream = owner;
 
-    upstream->dial = NULL;
+    upstream->is_dialling = false;
+    upstream->channel = NULL;
     if (result->conn == NULL) {
         if (upstream->is_trial && result->failure == DIAL_TLS)
             upstream->origin->http2 = HTTP2_NOT_SPOKEN;
@@ -253,6 +258,7 @@ static struct upstream *start_dial(struct origin *origin, struct tenant *tenant,
         block_free(upstream);
         return NULL;
     }
+    upstream->is_dialling = true;
     upstream->origin = origin;
     origin->uses++;
     upstream->http2 = http2;
