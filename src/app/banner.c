@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "app/admin_tokens.h"
+#include "app/machine.h"
 #include "app/sources.h"
 #include "base/invariant.h"
 
@@ -34,10 +35,7 @@ static struct site site_of(const struct settings *settings, const struct dev_aut
 
 static const char *style(const char *sequence)
 {
-    return isatty(STDOUT_FILENO) && slice_of(getenv("NO_COLOR")).size == 0 &&
-                   !slice_equals(slice_of(getenv("TERM")), SLICE("dumb"))
-               ? sequence
-               : "";
+    return machine_shows_colour() ? sequence : "";
 }
 
 #define BOLD style("\033[1m")
@@ -103,10 +101,10 @@ void banner_print_eval(const struct invocation *invocation, const struct setting
 
 static void print_origin(const struct http_origin *origin)
 {
-    printf(strchr(origin->host, ':') == NULL ? "%s://%s" : "%s://[%s]",
-           origin->tls ? "https" : "http", origin->host);
-    if (origin->port != (origin->tls ? 443 : 80))
-        printf(":%u", origin->port);
+    char authority[HTTP_AUTHORITY_SIZE];
+
+    printf("%s://%s", origin->tls ? "https" : "http",
+           http_authority_format(origin->host, origin->port, origin->tls, authority));
 }
 
 /* Begins a row of the table of addresses. */

@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 #include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -121,4 +122,10 @@ bool machine_has_ipv6(void)
 
     close(fd);
     return bound;
+}
+
+bool machine_shows_colour(void)
+{
+    return isatty(STDOUT_FILENO) && slice_of(getenv("NO_COLOR")).size == 0 &&
+           !slice_equals(slice_of(getenv("TERM")), SLICE("dumb"));
 }

@@ -14,5 +14,7 @@ size_t machine_cpu_quota(const char *membership_file, const char *cgroup_mount);
 /* Raises the limit on open descriptors as far as is allowed, and returns it. */
 size_t machine_raise_descriptor_limit(void);
 bool machine_has_ipv6(void);
+/* On standard output. */
+bool machine_shows_colour(void);
 
 #endif

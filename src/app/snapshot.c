@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "app/admin_tokens.h"
+#include "app/machine.h"
 #include "app/platform.h"
 #include "app/sources.h"
 #include "base/hash.h"
@@ -102,12 +103,6 @@ static bool load_proxy_options(struct snapshot *snapshot, struct error *error)
     return proxy->upstream_tls != NULL;
 }
 
-static bool output_shows_colour(void)
-{
-    return isatty(STDOUT_FILENO) && slice_of(getenv("NO_COLOR")).size == 0 &&
-           !slice_equals(slice_of(getenv("TERM")), SLICE("dumb"));
-}
-
 bool snapshot_open_log(struct snapshot *snapshot, struct error *error)
 {
     const char *path = snapshot->settings->access_log;
@@ -115,7 +110,7 @@ bool snapshot_open_log(struct snapshot *snapshot, struct error *error)
     if (slice_equals_nocase(slice_of(path), SLICE("off")))
         return true;
     if (slice_equals_nocase(slice_of(path), SLICE("readable"))) {
-        snapshot->proxy.log_style = output_shows_colour() ? LOG_COLOURED : LOG_READABLE;
+        snapshot->proxy.log_style = machine_shows_colour() ? LOG_COLOURED : LOG_READABLE;
         path = "-";
     }
     /* O_NONBLOCK, or a named pipe without a reader would hold up the start. */

@@ -4,12 +4,13 @@
 #include <stdlib.h>
 
 #include "http/channel.h"
+#include "http/url.h"
 #include "net/loop.h"
 #include "net/timer.h"
 
 struct http_client {
     struct http_client_options options;
-    char host[HOST_NAME_SIZE], server_name[HOST_NAME_SIZE], authority[HOST_NAME_SIZE + 8];
+    char host[HOST_NAME_SIZE], server_name[HOST_NAME_SIZE], authority[HTTP_AUTHORITY_SIZE];
     struct link waiting, sent; /* calls, the oldest first */
     struct link lines;
     struct dial *dial; /* one at a time */
@@ -283,17 +284,6 @@ static void assign_calls(struct task *task)
         fail_all(&client->waiting, &(struct http_reply){ .failure = "out of memory" });
 }
 
-/* Without the scheme's own port, which some virtual hosts would not match. */
-static void write_authority(char *authority, size_t size, const struct dial_target *server)
-{
-    char port[8] = "";
-
-    if (server->port != (server->tls.context != NULL ? 443 : 80))
-        snprintf(port, sizeof port, ":%u", server->port);
-    snprintf(authority, size, strchr(server->host, ':') != NULL ? "[%s]%s" : "%s%s", server->host,
-             port);
-}
-
 struct http_client *http_client_new(const struct http_client_options *options)
 {
     struct http_client *client = malloc(sizeof *client);
@@ -303,7 +293,8 @@ struct http_client *http_client_new(const struct http_client_options *options)
     *client = (struct http_client){ .options = *options, .assign.run = assign_calls };
     struct dial_target *server = &client->options.server;
 
-    write_authority(client->authority, sizeof client->authority, server);
+    http_authority_format(server->host, server->port, server->tls.context != NULL,
+                          client->authority);
     snprintf(client->host, sizeof client->host, "%s", server->host);
     server->host = client->host;
     if (server->tls.server_name != NULL) {

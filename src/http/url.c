@@ -1,5 +1,7 @@
 #include "http/url.h"
 
+#include <stdio.h>
+
 #include "http/syntax.h"
 
 bool http_url_parse(const char *text, struct http_url *url)
@@ -27,4 +29,16 @@ bool http_url_parse(const char *text, struct http_url *url)
     url->path = *path == '\0' ? "/" : path;
     return (port.size == 0 || port_parse(port, &origin->port)) &&
            is_origin_target(SLICE(""), slice_of(url->path));
+}
+
+const char *http_authority_format(const char *host, uint16_t port, bool tls,
+                                  char text[HTTP_AUTHORITY_SIZE])
+{
+    char suffix[sizeof ":65535"] = "";
+
+    if (port != (tls ? 443 : 80))
+        snprintf(suffix, sizeof suffix, ":%u", port);
+    snprintf(text, HTTP_AUTHORITY_SIZE, strchr(host, ':') != NULL ? "[%s]%s" : "%s%s", host,
+             suffix);
+    return text;
 }

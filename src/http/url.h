@@ -18,4 +18,12 @@ struct http_url {
 /* With no user or password. The host is folded to lower case, and the path points into the text. */
 bool http_url_parse(const char *text, struct http_url *url);
 
+enum {
+    HTTP_AUTHORITY_SIZE = HOST_NAME_SIZE + sizeof "[]:65535"
+};
+
+/* Without the scheme's own port, which some virtual hosts would not match. Returns text. */
+const char *http_authority_format(const char *host, uint16_t port, bool tls,
+                                  char text[HTTP_AUTHORITY_SIZE]);
+
 #endif

@@ -5,6 +5,7 @@
 #include "base/block.h"
 #include "base/list.h"
 #include "base/log.h"
+#include "http/url.h"
 #include "proxy/access.h"
 #include "proxy/initiator.h"
 #include "proxy/json_domain.h"
@@ -35,17 +36,14 @@ static void write_host(char host[REMOTE_HOST_SIZE], const struct proxy_options *
                        const struct target *target)
 {
     const struct api_options *api = &options->api;
-    bool is_ipv6 = strchr(api->host, ':') != NULL;
 
     if (target->source != TARGET_API)
         snprintf(host, REMOTE_HOST_SIZE, "%u-%.*s.%s", target->port, SLICE_ARGS(target_id(target)),
                  options->remote.domain);
     else if (options->remote.fronts_api)
         snprintf(host, REMOTE_HOST_SIZE, "api.%s", options->remote.domain);
-    else if (api->port == (api->tls ? 443 : 80))
-        snprintf(host, REMOTE_HOST_SIZE, is_ipv6 ? "[%s]" : "%s", api->host);
     else
-        snprintf(host, REMOTE_HOST_SIZE, is_ipv6 ? "[%s]:%u" : "%s:%u", api->host, api->port);
+        http_authority_format(api->host, api->port, api->tls, host);
 }
 
 static const struct api_options *server_for(const struct proxy_options *options,
