@@ -113,6 +113,19 @@ void head_remove(struct head *head, uint64_t ids)
     head->present &= ~ids;
 }
 
+void head_remove_named(struct head *head, struct slice name)
+{
+    uint32_t kept = 0;
+
+    for (uint32_t i = 0; i < head->count; i++) {
+        if (!slice_equals_nocase(head->fields[i].name, name))
+            head->fields[kept++] = head->fields[i];
+        else if (head->fields[i].id != FIELD_OTHER)
+            head->present &= ~FIELD_BIT(head->fields[i].id);
+    }
+    head->count = kept;
+}
+
 void head_release(struct head *head)
 {
     block_free(head->fields);

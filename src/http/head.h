@@ -137,6 +137,7 @@ static inline void head_add_field(struct head *head, struct field field)
 void head_add(struct head *head, struct slice name, struct slice value);
 void head_add_known(struct head *head, enum field_id id, struct slice value);
 void head_remove(struct head *head, uint64_t ids);
+void head_remove_named(struct head *head, struct slice name);
 /* Frees the array of fields, and leaves the head empty. */
 void head_release(struct head *head);
 

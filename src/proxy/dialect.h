@@ -38,7 +38,9 @@ struct dialect {
     uint16_t default_port;                         /* when headers name only the sandbox */
     struct slice id_field, port_field, host_field; /* the names of other headers to read */
     struct slice path_root;                        /* instead of "/sandbox/" */
-    struct slice api_path; /* on a shared host, this and what is below it is the control plane's */
+    /* On a shared host, this and what is below it is the control plane's. No `api.` host then is.
+     */
+    struct slice api_path;
 
     /* Routes. */
 

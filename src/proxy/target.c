@@ -176,7 +176,8 @@ enum failure target_find(const struct head *request, const struct proxy_options 
         target->domain = domain;
         if (slice_equals_nocase(label, SLICE("sandbox")))
             return read_shared_host(&search, request);
-        if (options->api.host != NULL && slice_equals_nocase(label, SLICE("api"))) {
+        if (options->api.host != NULL && dialect->api_path.size == 0 &&
+            slice_equals_nocase(label, SLICE("api"))) {
             target->source = TARGET_API;
             return FAILURE_NONE;
         }

@@ -135,6 +135,21 @@ def test_the_control_api_goes_to_the_manager_unchanged(start_gateway, kube, star
     assert outcome(client.get(SHARED, "/kruise/apis/80/")) == (502, "sandbox_not_found")
 
 
+def test_the_manager_is_no_way_past_a_token(start_gateway, kube, start_sandbox, pod):
+    """Its own Envoy forwards to sandboxes too, and checks nothing."""
+    manager = start_sandbox(handler=answer(b"manager"))
+    id = id_of(kube.put(sandbox_object(annotations={ACCESS_TOKEN: "secret"})))
+    get = start_gateway(**kube.settings(api=f"http://127.0.0.1:{manager.port}",
+                                        enable_auth=True)).client().get
+    assert get(f"api.{DOMAIN}", f"/kruise/{id}/{pod.port}/").status == 401
+    assert get(f"API.{DOMAIN}", "/", {"e2b-sandbox-id": id}).status == 401
+    assert not manager.requests
+    steering = {"Request-Header-Modifier": '{":path": "/"}',
+                "X-Envoy-Original-Dst-Host": f"127.0.0.1:{pod.port}"}
+    assert get(f"api.{DOMAIN}", "/kruise/api/sandboxes", steering).body == b"manager"
+    assert [manager.requests[0].head.headers.get(name) for name in steering] == [None, None]
+
+
 @pytest.mark.parametrize("by_path", [False, True])
 def test_a_websocket_for_the_browser(gateway, kube, start_sandbox, by_path):
     browser, id = start_sandbox(), id_of(kube.put(sandbox_object()))

@@ -31,17 +31,6 @@ static enum failure check_access(const struct routed_request *routed, const char
     return failure;
 }
 
-static void remove_token(struct head *head)
-{
-    uint32_t kept = 0;
-
-    for (uint32_t i = 0; i < head->count; i++) {
-        if (!slice_equals_nocase(head->fields[i].name, SLICE(TOKEN_FIELD)))
-            head->fields[kept++] = head->fields[i];
-    }
-    head->count = kept;
-}
-
 /* Our own peer, or the one that a trusted proxy has named last. */
 static struct slice client_ip(const struct head *head)
 {
@@ -59,7 +48,7 @@ static void edit_request(const struct routed_request *routed, struct head *head,
                          struct buffer *space)
 {
     if (routed->route != NULL && route_token_digest(routed->route) != NULL)
-        remove_token(head);
+        head_remove_named(head, SLICE(TOKEN_FIELD));
     if (head_has(head, FIELD_X_FORWARDED_FOR) && !head_has(head, FIELD_X_REAL_IP))
         head_add_known(head, FIELD_X_REAL_IP, client_ip(head));
 }

@@ -196,19 +196,6 @@ static void adjust_dial(const struct routed_request *routed, struct dial_target 
         dial->tls = (struct tls_peer){ routed->options->upstream_tls, RUNTIME_NAME };
 }
 
-static void remove_fields_named(struct head *head, struct slice name)
-{
-    uint32_t kept = 0;
-
-    for (uint32_t i = 0; i < head->count; i++) {
-        if (!slice_equals_nocase(head->fields[i].name, name))
-            head->fields[kept++] = head->fields[i];
-        else if (head->fields[i].id != FIELD_OTHER)
-            head->present &= ~FIELD_BIT(head->fields[i].id);
-    }
-    head->count = kept;
-}
-
 static void edit_request(const struct routed_request *routed, struct head *head,
                          struct buffer *space)
 {
@@ -217,7 +204,12 @@ static void edit_request(const struct routed_request *routed, struct head *head,
     if (routed->target->prefix.size > 0)
         head_remove(head, FIELD_BIT(FIELD_X_FORWARDED_PREFIX));
     if (options->checks_jwt && routed->route != NULL)
-        remove_fields_named(head, slice_of(options->traffic_token_field));
+        head_remove_named(head, slice_of(options->traffic_token_field));
+    /* The manager's Envoy is also a way to any pod, with no token check. These would steer it. */
+    if (routed->route == NULL) {
+        head_remove_named(head, SLICE("request-header-modifier"));
+        head_remove_named(head, SLICE("x-envoy-original-dst-host"));
+    }
 }
 
 /* Empty for the usual name, which is found faster. */
