@@ -61,7 +61,7 @@ static void get_activity(struct call *call)
 
 static void list_activity(struct call *call)
 {
-    survey_list(call, "activity", ACTIVITY_PREFIX, SLICE(""), visit);
+    survey_list(call, "activity", ACTIVITY_PREFIX, NULL, SLICE(""), visit);
 }
 
 const struct admin_endpoint activity_endpoints[] = {

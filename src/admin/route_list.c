@@ -55,6 +55,6 @@ void route_list(struct call *call)
     else if (!read_part(call))
         call_fail_memory(call);
     else
-        survey_list(call, "routes", table->format->key_prefix,
+        survey_list(call, "routes", table->format->key_prefix, table->format->old_key_prefix,
                     (struct slice){ folded, prefix.size }, visit);
 }

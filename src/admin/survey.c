@@ -2,6 +2,9 @@
 
 #include "admin/json_text.h"
 
+/* Before the store's cursor, once a listing has gone on to the old keys. */
+#define OLD_MARK "old."
+
 enum {
     /* A page that has found nothing scans on, up to this many times. */
     SCANS_MAX = 20,
@@ -20,8 +23,9 @@ struct survey {
 
     /* For a listing. */
     const char *name;
-    struct slice prefix;
-    size_t id_offset; /* in a key */
+    const char *key_prefix, *old_key_prefix;
+    struct slice id_prefix;
+    bool is_at_old_keys;
     uint64_t limit;
     unsigned scans;
     struct buffer text; /* the reply so far, since parsed records can take 40 times as much */
@@ -147,6 +151,21 @@ static void visit_sandbox(struct survey *survey, struct slice id)
     survey->visit(reading);
 }
 
+static struct slice scanned_prefix(const struct survey *survey)
+{
+    return slice_of(survey->is_at_old_keys ? survey->old_key_prefix : survey->key_prefix);
+}
+
+static json_t *next_cursor(const struct survey *survey, struct slice of_store)
+{
+    bool is_old = survey->is_at_old_keys ? of_store.size > 0
+                                         : of_store.size == 0 && survey->old_key_prefix != NULL;
+
+    return is_old
+               ? json_pack("s+%", OLD_MARK, of_store.size > 0 ? of_store.data : "", of_store.size)
+               : printable_json(of_store);
+}
+
 static void on_scanned(void *owner, const struct store_reply *reply)
 {
     struct survey *survey = owner;
@@ -159,10 +178,10 @@ static void on_scanned(void *owner, const struct store_reply *reply)
         call_fail_store(survey->call, reply);
         return;
     }
-    survey->cursor = call_keep(survey->call, printable_json(reply->cursor));
+    survey->cursor = call_keep(survey->call, next_cursor(survey, reply->cursor));
     survey->lacks_memory = survey->cursor == NULL;
     for (size_t i = 0; i < reply->key_count && !survey->lacks_memory; i++) {
-        struct slice id = slice_skip(reply->keys[i], survey->id_offset);
+        struct slice id = slice_skip(reply->keys[i], scanned_prefix(survey).size);
         char folded[SANDBOX_ID_MAX];
 
         /* No request can name any other key, so it is no sandbox's. */
@@ -174,17 +193,25 @@ static void on_scanned(void *owner, const struct store_reply *reply)
 
 static void scan(struct survey *survey, struct slice cursor)
 {
+    struct buffer prefix = { 0 };
+
     survey->scans++;
-    if (!store_scan(table_of(survey)->store, survey->prefix, cursor, survey->limit, on_scanned,
-                    survey))
+    survey->is_at_old_keys =
+        survey->old_key_prefix != NULL && slice_starts_with(cursor, SLICE(OLD_MARK));
+    if (survey->is_at_old_keys)
+        cursor = slice_skip(cursor, strlen(OLD_MARK));
+    buffer_append(&prefix, scanned_prefix(survey));
+    buffer_append(&prefix, survey->id_prefix);
+    if (prefix.failed || !store_scan(table_of(survey)->store, buffer_view(&prefix), cursor,
+                                     survey->limit, on_scanned, survey))
         call_fail_memory(survey->call);
+    buffer_clear(&prefix);
 }
 
 void survey_list(struct call *call, const char *name, const char *key_prefix,
-                 struct slice id_prefix, visit_fn *visit)
+                 const char *old_key_prefix, struct slice id_prefix, visit_fn *visit)
 {
-    size_t id_offset = strlen(key_prefix), size = id_offset + id_prefix.size;
-    struct survey *survey = call_alloc(call, sizeof *survey + size);
+    struct survey *survey = call_alloc(call, sizeof *survey + id_prefix.size);
 
     if (survey == NULL) {
         call_fail_memory(call);
@@ -192,8 +219,9 @@ void survey_list(struct call *call, const char *name, const char *key_prefix,
     }
     char *prefix = (char *)(survey + 1);
 
-    slice_copy(slice_copy(prefix, slice_of(key_prefix)), id_prefix);
-    *survey = (struct survey){ call, visit, .name = name, { prefix, size }, id_offset };
+    slice_copy(prefix, id_prefix);
+    *survey = (struct survey){ call,       visit,          .name = name,
+                               key_prefix, old_key_prefix, { prefix, id_prefix.size } };
     if (call_page_limit(call, &survey->limit))
         scan(survey, call_query(call, "cursor"));
 }

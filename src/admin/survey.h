@@ -20,9 +20,10 @@ struct reading {
 };
 
 /* Scans for keys that begin with both prefixes, visits the IDs that follow the first, and answers
- * with a page whose array has this name. Borrows the name. */
+ * with a page whose array has this name. Later pages do the same with old_key_prefix, unless that
+ * is NULL. Borrows the name and the keys' prefixes. */
 void survey_list(struct call *call, const char *name, const char *key_prefix,
-                 struct slice id_prefix, visit_fn *visit);
+                 const char *old_key_prefix, struct slice id_prefix, visit_fn *visit);
 /* Visits the call's ID. answer borrows the item that was added, which is NULL for none. */
 void survey_one(struct call *call, visit_fn *visit,
                 void (*answer)(struct call *call, json_t *item));

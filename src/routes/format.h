@@ -21,6 +21,7 @@ struct route_format {
 
     /* Only for a record that is made of several keys. Each is a prefix, then the ID. */
     const char *const *other_prefixes; /* ends with NULL */
+    const char *old_key_prefix;        /* one of those, which may stand in for the first; or NULL */
     /* Gathers them into one reply, on the terms of store_get(). */
     bool (*gather)(struct store *store, struct slice id, store_done_fn *done, void *owner);
 };

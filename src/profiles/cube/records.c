@@ -234,5 +234,6 @@ struct route_format cube_route_format(const struct cube_records *records)
                                   .decode = decode,
                                   .context = records,
                                   .other_prefixes = other_prefixes,
+                                  .old_key_prefix = OLD_KEY_PREFIX,
                                   .gather = cube_record_read };
 }
