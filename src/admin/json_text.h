@@ -12,6 +12,12 @@ static inline struct slice slice_of_json(const json_t *value)
     return (struct slice){ json_string_value(value), json_string_length(value) };
 }
 
+/* Empty unless the object has that field, and it is a string. */
+static inline struct slice json_text_at(const json_t *object, const char *name)
+{
+    return slice_of_json(json_object_get(object, name));
+}
+
 /* A field that is null counts as absent. NULL for either. */
 json_t *field_get(const json_t *object, const char *name);
 /* Takes such fields out of the object, and returns it. Accepts NULL. */

@@ -90,7 +90,7 @@ static const struct state_key *read_sandbox(struct call *call)
 
     if (key == NULL)
         call_fail_memory(call);
-    else if (!make_key(key, slice_of_json(json_object_get(call->body, "sandbox_id"))))
+    else if (!make_key(key, json_text_at(call->body, "sandbox_id")))
         call_fail(call, CALL_BAD_REQUEST, "sandbox_id is missing or not valid: " SANDBOX_ID_RULE);
     else
         return key;
@@ -150,7 +150,7 @@ static void post_state(struct call *call)
     if (read_sandbox(call) == NULL)
         return;
     for (size_t i = 0; i < COUNT_OF(states); i++) {
-        if (slice_equals(slice_of_json(json_object_get(call->body, "state")), states[i].value)) {
+        if (slice_equals(json_text_at(call->body, "state"), states[i].value)) {
             write_state(call, states[i], on_state_written);
             return;
         }

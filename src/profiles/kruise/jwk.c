@@ -81,11 +81,6 @@ bool base64url_decode(struct slice text, struct buffer *bytes)
     return bit_count < 6 && bits == 0;
 }
 
-static struct slice member(const json_t *jwk, const char *name)
-{
-    return slice_of_json(json_object_get(jwk, name));
-}
-
 static BIGNUM *number_of(struct slice bytes)
 {
     return BN_bin2bn((const unsigned char *)bytes.data, (int)bytes.size, NULL);
@@ -95,7 +90,7 @@ static BIGNUM *read_number(const json_t *jwk, const char *name)
 {
     struct buffer bytes = { 0 };
     BIGNUM *number =
-        base64url_decode(member(jwk, name), &bytes) ? number_of(buffer_view(&bytes)) : NULL;
+        base64url_decode(json_text_at(jwk, name), &bytes) ? number_of(buffer_view(&bytes)) : NULL;
 
     buffer_clear(&bytes);
     return number;
@@ -139,9 +134,9 @@ static EVP_PKEY *read_curve_key(const json_t *jwk, const struct algorithm *kind,
 
     if (is_ecdsa)
         buffer_append(&point, SLICE("\x04")); /* uncompressed */
-    if (base64url_decode(member(jwk, "x"), &point) &&
+    if (base64url_decode(json_text_at(jwk, "x"), &point) &&
         (!is_ecdsa ||
-         (base64url_decode(member(jwk, "y"), &point) &&
+         (base64url_decode(json_text_at(jwk, "y"), &point) &&
           OSSL_PARAM_BLD_push_utf8_string(parts, OSSL_PKEY_PARAM_GROUP_NAME, kind->curve, 0))) &&
         OSSL_PARAM_BLD_push_octet_string(parts, OSSL_PKEY_PARAM_PUB_KEY, buffer_view(&point).data,
                                          buffer_size(&point)))
@@ -164,10 +159,10 @@ static EVP_PKEY *read_public_key(const json_t *jwk, const struct algorithm *kind
 
 static bool fits(const struct algorithm *algorithm, const json_t *jwk)
 {
-    struct slice name = member(jwk, "alg");
+    struct slice name = json_text_at(jwk, "alg");
 
-    return slice_equals(member(jwk, "kty"), slice_of(algorithm->key_type)) &&
-           slice_equals(member(jwk, "crv"), slice_of(algorithm->curve)) &&
+    return slice_equals(json_text_at(jwk, "kty"), slice_of(algorithm->key_type)) &&
+           slice_equals(json_text_at(jwk, "crv"), slice_of(algorithm->curve)) &&
            (name.size == 0 || slice_equals(name, slice_of(algorithm->name)));
 }
 
@@ -175,7 +170,7 @@ static bool is_for_verifying(const json_t *jwk)
 {
     const json_t *operations = json_object_get(jwk, "key_ops");
     bool listed = json_array_size(operations) == 0;
-    struct slice use = member(jwk, "use");
+    struct slice use = json_text_at(jwk, "use");
 
     for (size_t i = 0; i < json_array_size(operations); i++)
         listed |= slice_equals(slice_of_json(json_array_get(operations, i)), SLICE("verify"));
@@ -194,7 +189,7 @@ static const struct key *find_key(const struct key_set *set, struct slice id)
 /* Returns what is wrong with the key, or NULL. */
 static const char *add_key(struct key_set *set, const json_t *jwk)
 {
-    struct slice id = member(jwk, "kid");
+    struct slice id = json_text_at(jwk, "kid");
     const struct algorithm *kind = NULL;
 
     if (id.size == 0 || find_key(set, id) != NULL)

@@ -38,11 +38,6 @@ static bool read_parts(struct slice token, struct parts *parts)
            json_is_object(parts->claims) && base64url_decode(rest, &parts->signature);
 }
 
-static struct slice member(const json_t *object, const char *name)
-{
-    return slice_of_json(json_object_get(object, name));
-}
-
 static bool read_lifetime(const json_t *claims, struct jwt_lifetime *lifetime)
 {
     const json_t *issued = json_object_get(claims, "iat"), *begins = json_object_get(claims, "nbf"),
@@ -66,24 +61,24 @@ static enum jwt_verdict judge(const struct parts *parts, const struct key_set *k
                               const struct jwt_demand *demand, struct jwt_lifetime *lifetime)
 {
     const json_t *sandbox = json_object_get(parts->claims, "sandbox");
-    struct slice key_id = member(parts->header, "kid");
+    struct slice key_id = json_text_at(parts->header, "kid");
 
     if (key_id.size == 0)
         return JWT_MALFORMED;
-    if (!read_lifetime(parts->claims, lifetime) || member(parts->claims, "sub").size == 0)
+    if (!read_lifetime(parts->claims, lifetime) || json_text_at(parts->claims, "sub").size == 0)
         return JWT_BAD_CLAIMS;
-    if (!slice_equals(member(parts->claims, "iss"), key_set_issuer(keys)))
+    if (!slice_equals(json_text_at(parts->claims, "iss"), key_set_issuer(keys)))
         return JWT_WRONG_ISSUER;
     enum jwt_verdict timeliness = jwt_check_time(lifetime, demand);
 
     if (timeliness != JWT_VALID)
         return timeliness;
-    if (!slice_equals_nocase(member(sandbox, "sandboxId"), demand->sandbox_id) ||
-        !slice_equals(member(sandbox, "sandboxUid"), demand->sandbox_uid))
+    if (!slice_equals_nocase(json_text_at(sandbox, "sandboxId"), demand->sandbox_id) ||
+        !slice_equals(json_text_at(sandbox, "sandboxUid"), demand->sandbox_uid))
         return JWT_OTHER_SANDBOX;
     if (!key_set_has(keys, key_id))
         return JWT_UNKNOWN_KEY;
-    return key_set_verifies(keys, key_id, member(parts->header, "alg"), parts->message,
+    return key_set_verifies(keys, key_id, json_text_at(parts->header, "alg"), parts->message,
                             buffer_view(&parts->signature))
                ? JWT_VALID
                : JWT_BAD_SIGNATURE;

@@ -136,7 +136,7 @@ json_t *kube_reply_object(const struct http_reply *reply, struct error *error)
             error_set(error, "the reply is not a JSON object");
         return json;
     }
-    struct slice message = slice_of_json(json_object_get(json, "message"));
+    struct slice message = json_text_at(json, "message");
 
     error_set(error, "status %u%s%.*s", reply->head->status, message.size > 0 ? ": " : "",
               SLICE_ARGS(message));

@@ -6,19 +6,14 @@
 
 #define DIGITS "0123456789"
 
-static struct slice member(const json_t *object, const char *name)
-{
-    return slice_of_json(json_object_get(object, name));
-}
-
 static bool member_is(const json_t *object, const char *name, const char *value)
 {
-    return slice_equals(member(object, name), slice_of(value));
+    return slice_equals(json_text_at(object, name), slice_of(value));
 }
 
 struct slice resource_version(const json_t *json)
 {
-    struct slice version = member(json_object_get(json, "metadata"), "resourceVersion");
+    struct slice version = json_text_at(json_object_get(json, "metadata"), "resourceVersion");
 
     return version.size > 0 && version.data[0] != '0' &&
                    strspn(version.data, DIGITS) == version.size
@@ -85,7 +80,7 @@ static enum sandbox_state find_state(const json_t *json, const struct sandbox_ob
         return SANDBOX_UNCLAIMED;
     if (json_is_true(json_object_get(json_object_get(json, "spec"), "paused")))
         return SANDBOX_PAUSED;
-    if (member(status, "phase").size == 0 || member_is(status, "phase", "Pending"))
+    if (json_text_at(status, "phase").size == 0 || member_is(status, "phase", "Pending"))
         return SANDBOX_STARTING;
     if (!member_is(status, "phase", "Running"))
         return SANDBOX_PAUSED;
@@ -100,19 +95,20 @@ bool sandbox_object_read(const json_t *json, struct sandbox_object *object)
     const json_t *annotations = json_object_get(metadata, "annotations");
 
     *object = (struct sandbox_object){
-        .namespace = member(metadata, "namespace"),
-        .name = member(metadata, "name"),
-        .uid = member(metadata, "uid"),
+        .namespace = json_text_at(metadata, "namespace"),
+        .name = json_text_at(metadata, "name"),
+        .uid = json_text_at(metadata, "uid"),
         .version = resource_version(json),
-        .id_label = member(json_object_get(metadata, "labels"), SANDBOX_ID_LABEL),
-        .address = member(json_object_get(json_object_get(json, "status"), "podInfo"), "podIP"),
-        .access_token = member(annotations, "agents.kruise.io/runtime-access-token"),
+        .id_label = json_text_at(json_object_get(metadata, "labels"), SANDBOX_ID_LABEL),
+        .address =
+            json_text_at(json_object_get(json_object_get(json, "status"), "podInfo"), "podIP"),
+        .access_token = json_text_at(annotations, "agents.kruise.io/runtime-access-token"),
         .needs_jwt = member_is(annotations, "security.agents.kruise.io/enable-jwt-auth", "true"),
         .is_being_deleted = field_get(metadata, "deletionTimestamp") != NULL,
-        .ends_at = read_time(member(json_object_get(json, "spec"), "shutdownTime").data),
+        .ends_at = read_time(json_text_at(json_object_get(json, "spec"), "shutdownTime").data),
     };
     if (object->access_token.size == 0)
-        object->access_token = member(annotations, "e2b.agents.kruise.io/envd-access-token");
+        object->access_token = json_text_at(annotations, "e2b.agents.kruise.io/envd-access-token");
     object->state = find_state(json, object);
     return object->namespace.size > 0 && object->name.size > 0;
 }

@@ -119,8 +119,7 @@ static bool ask_provider(struct oidc *oidc, const struct http_url *url, struct e
 static bool ask_for_discovery(struct oidc *oidc, struct error *error)
 {
     const char *key = oidc->options->ca_key;
-    struct slice pem =
-        slice_of_json(json_object_get(json_object_get(oidc->replies[STEP_CA], "data"), key));
+    struct slice pem = json_text_at(json_object_get(oidc->replies[STEP_CA], "data"), key);
 
     if (pem.size == 0)
         return error_set(error, "it has no %s", key);

@@ -108,8 +108,7 @@ static void refused(struct watch *watch, unsigned status, const json_t *refusal)
 {
     struct error error;
 
-    error_set(&error, "status %u: %.*s", status,
-              SLICE_ARGS(slice_of_json(json_object_get(refusal, "message"))));
+    error_set(&error, "status %u: %.*s", status, SLICE_ARGS(json_text_at(refusal, "message")));
     if (status == STATUS_GONE)
         try_later(watch);
     else
@@ -128,7 +127,7 @@ static void advance(struct watch *watch, struct slice version)
 
 static void take_event(struct watch *watch, const json_t *event)
 {
-    struct slice type = slice_of_json(json_object_get(event, "type"));
+    struct slice type = json_text_at(event, "type");
     const json_t *object = json_object_get(event, "object");
     enum news news = slice_equals(type, SLICE("DELETED")) ? NEWS_DELETED : NEWS_CHANGED;
 
@@ -237,8 +236,7 @@ static bool take_page(struct watch *watch, const json_t *page, struct error *err
 {
     const json_t *items = json_object_get(page, "items");
     struct slice version = resource_version(page);
-    struct slice more =
-        slice_of_json(json_object_get(json_object_get(page, "metadata"), "continue"));
+    struct slice more = json_text_at(json_object_get(page, "metadata"), "continue");
 
     if (!json_is_array(items) || version.size == 0)
         return error_set(error, "the reply is not a list");
