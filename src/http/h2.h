@@ -52,12 +52,13 @@ struct h2_session {
     const struct h2_role *role;
     nghttp2_session *engine;
     struct conn *conn; /* NULL once the session has ended */
-    struct task work;
+    struct task work, send;
     struct link streams;
     struct link stalled; /* those whose owner has no room, the longest first */
     struct h2_fields fields;
     struct h2_screen screen;
-    size_t queued;   /* bytes that streams wait to send */
+    size_t queued; /* bytes that streams wait to send */
+    size_t sent_at_once;
     size_t withheld; /* bytes received whose window has not been given back */
     size_t granted;  /* by how much streams' windows have grown */
     size_t budget;

@@ -20,6 +20,8 @@ enum {
     UNSENT_FRAMES_MAX = 2000,
     UNSENT_FRAMES_PER_STREAM = 4,
     FRAME_SIZE = 16 * 1024,
+    /* With this much to send, a session waits in line. */
+    BULK_QUEUE_SIZE = 96 * 1024,
     /* A read of this size shows a fast sender. */
     BULK_READ_SIZE = FRAME_SIZE / 2,
 };
@@ -228,6 +230,7 @@ static void end_with(struct h2_session *session, enum conn_ending ending, enum c
         return;
     conn_close(session->conn, ending);
     session->conn = NULL;
+    task_cancel(&session->send);
     session->role->on_end(session, cut, why);
     task_schedule(&session->work);
     for (struct link *link; (link = list_first(&session->streams)) != NULL;) {
@@ -335,6 +338,19 @@ static void on_drained(void *owner)
         task_schedule(&session->work);
 }
 
+static void on_send(struct task *task)
+{
+    struct h2_session *session = CONTAINER_OF(task, struct h2_session, send);
+
+    session->sent_at_once = 0;
+    if (!send_frames(session))
+        h2_session_end(session, CUT_EXHAUSTED, "out of memory");
+    else if (!nghttp2_session_want_read(session->engine) &&
+             !nghttp2_session_want_write(session->engine))
+        end_with(session, h2_is_server(session) ? CONN_FINISH : CONN_DROP, CUT_MALFORMED,
+                 "the connection broke the rules of HTTP/2");
+}
+
 static void on_work(struct task *task)
 {
     struct h2_session *session = CONTAINER_OF(task, struct h2_session, work);
@@ -351,12 +367,10 @@ static void on_work(struct task *task)
     if (session->conn == NULL)
         return;
     h2_reopen_connection_window(session);
-    if (!send_frames(session))
-        h2_session_end(session, CUT_EXHAUSTED, "out of memory");
-    else if (!nghttp2_session_want_read(session->engine) &&
-             !nghttp2_session_want_write(session->engine))
-        end_with(session, h2_is_server(session) ? CONN_FINISH : CONN_DROP, CUT_MALFORMED,
-                 "the connection broke the rules of HTTP/2");
+    if (session->queued < BULK_QUEUE_SIZE)
+        on_send(&session->send);
+    else
+        task_join_line(&session->send, LINE_BULK);
 }
 
 static void *engine_alloc(size_t size, void *unused)
@@ -468,6 +482,7 @@ bool h2_session_start(struct h2_session *session, const struct h2_role *role, st
     session->role = role;
     session->conn = conn;
     session->work.run = on_work;
+    session->send.run = on_send;
     session->screen.rest = h2_is_server(session) ? NGHTTP2_CLIENT_MAGIC_LEN : 0;
     session->budget = size_min(http_options.h2_connection_memory, NGHTTP2_MAX_WINDOW_SIZE);
     h2_fields_clear(&session->fields);

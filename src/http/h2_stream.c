@@ -287,6 +287,7 @@ int h2_write_data(nghttp2_session *engine, nghttp2_frame *frame, const uint8_t *
     conn_write(session->conn, slice_first(buffer_view(&stream->queue), size));
     buffer_consume(&stream->queue, size);
     session->queued -= size;
+    session->sent_at_once += size;
     h2_session_credit_progress(session);
     if (stream->stream.events == NULL) {
         conn_set_idle(session->conn, false);
@@ -296,5 +297,6 @@ int h2_write_data(nghttp2_session *engine, nghttp2_frame *frame, const uint8_t *
     } else if (buffer_size(&stream->queue) == 0) {
         stream->stream.events->on_writable(stream->stream.owner);
     }
-    return conn_room(session->conn) == 0 ? NGHTTP2_ERR_PAUSE : 0;
+    return conn_room(session->conn) == 0 || session->sent_at_once >= BUFFER_BULK ? NGHTTP2_ERR_PAUSE
+                                                                                 : 0;
 }

@@ -14,9 +14,11 @@
 #include "net/conn_private.h"
 #include "net/pipe.h"
 
-/* From this size on, a system call of its own is cheaper than a copy. */
 enum {
-    WRITE_THROUGH_SIZE = 32 * 1024
+    /* From this size on, a system call of its own is cheaper than a copy. */
+    WRITE_THROUGH_SIZE = 32 * 1024,
+    /* After a read of this size, the next one waits in line. */
+    BULK_READ_SIZE = 96 * 1024,
 };
 
 static _Thread_local struct scratch {
@@ -115,6 +117,22 @@ static void offer_input(struct conn *conn)
         watch_edges(conn);
 }
 
+static void join_line(struct conn *conn, bool for_handshake)
+{
+    if (conn->in_line) {
+        /* Otherwise every turn would hear again of all who wait. */
+        if (!conn->edge_triggered)
+            event_del(&conn->event);
+        return;
+    }
+    conn->in_line = true;
+    task_cancel(&conn->wake);
+    if (for_handshake)
+        handshake_join_line(conn);
+    else
+        task_join_line(&conn->wake, LINE_BULK);
+}
+
 static void on_event(evutil_socket_t fd, short events, void *argument)
 {
     struct conn *conn = argument;
@@ -125,15 +143,26 @@ static void on_event(evutil_socket_t fd, short events, void *argument)
     }
     if ((events & EV_READ) == 0)
         return;
-    if (conn->tls != NULL && conn_tls_is_in_handshake(conn))
-        handshake_join_line(conn);
+    bool is_in_handshake = conn->tls != NULL && conn_tls_is_in_handshake(conn);
+
+    if (is_in_handshake || conn->is_bulk)
+        join_line(conn, is_in_handshake);
     else
         offer_input(conn);
 }
 
 static void on_wake(struct task *task)
 {
-    offer_input(CONTAINER_OF(task, struct conn, wake));
+    struct conn *conn = CONTAINER_OF(task, struct conn, wake);
+
+    if (conn->is_bulk && !conn->in_line) {
+        join_line(conn, false);
+        return;
+    }
+    if (conn->in_line && conn->fd >= 0 && event_add(&conn->event, NULL) != 0)
+        conn_fail(conn, ENOMEM);
+    conn->in_line = false;
+    offer_input(conn);
 }
 
 void conn_resume(struct conn *conn)
@@ -176,6 +205,7 @@ enum read_result conn_read(struct conn *conn, size_t most, struct slice *bytes)
     enum read_result result = after_read(conn, size);
 
     *bytes = (struct slice){ scratch->received, size > 0 ? (size_t)size : 0 };
+    conn->is_bulk = bytes->size >= BULK_READ_SIZE;
     return conn->tls == NULL ? result : conn_tls_decrypt(conn, result, bytes, scratch->plaintext);
 }
 
@@ -185,6 +215,7 @@ enum read_result conn_read_to_pipe(struct conn *conn, size_t most, struct pipe *
                           SPLICE_F_MOVE | SPLICE_F_NONBLOCK);
 
     pipe->size = size > 0 ? (size_t)size : 0;
+    conn->is_bulk = false; /* it costs us next to nothing */
     return after_read(conn, size);
 }
 

@@ -1,28 +1,22 @@
-/* A step of a TLS handshake costs as much as dozens of small messages. So connections that have
- * one to take wait in line, with their bytes still in the kernel, and are served after the rest of
- * the turn's work and for a limited time. A burst of them then delays open streams very little. */
-#include <errno.h>
+/* The order in which connections take the steps of their TLS handshakes. They share one place in
+ * the loop's line, and wait with their bytes still in the kernel. */
 #include <openssl/ssl.h>
 
-#include "base/clock.h"
 #include "net/conn_private.h"
 
+/* More than a handshake needs after its first step. */
 enum {
-    ROUND_US = 500,
-    /* More than a handshake needs after its first step. */
-    OVERTAKES_MAX = 4,
+    OVERTAKES_MAX = 4
 };
 
-static void on_turn(struct task *task);
-static void on_round(struct task *task);
+static void take_step(struct task *task);
 
 /* The lists hold the connections' wake tasks, so closing one takes it out of the line. */
 static _Thread_local struct {
     struct link begun, fresh;
-    struct task turn, round;
-    uint64_t interrupted_at; /* 0 if the last round served everyone */
-    unsigned overtakes;      /* steps taken while the first of the fresh has waited */
-} line = { .turn.run = on_turn, .round.run = on_round };
+    struct task step;
+    unsigned overtakes; /* steps taken while the first of the fresh has waited */
+} line = { .step.run = take_step };
 
 static bool anyone_waits(void)
 {
@@ -40,48 +34,19 @@ static struct conn *leave_line(void)
     return CONTAINER_OF(fresh != NULL ? fresh : list_pop(&line.begun), struct conn, wake.link);
 }
 
-static void serve(struct conn *conn)
+static void take_step(struct task *task)
 {
-    conn->in_line = false;
-    if (conn->fd >= 0 && event_add(&conn->event, NULL) != 0)
-        conn_fail(conn, ENOMEM);
+    if (!anyone_waits())
+        return;
+    struct conn *conn = leave_line();
+
     conn->wake.run(&conn->wake);
-}
-
-static void on_round(struct task *task)
-{
-    uint64_t now = clock_precise_us();
-    /* However busy the other connections keep the thread, handshakes get a third of its time. */
-    uint64_t share = line.interrupted_at == 0 ? 0 : (now - line.interrupted_at) / 2;
-    uint64_t end = now + size_max(ROUND_US, share);
-
-    for (; anyone_waits() && now < end; now = clock_precise_us())
-        serve(leave_line());
-    line.interrupted_at = anyone_waits() ? now : 0;
     if (anyone_waits())
-        task_schedule_next_turn(&line.turn);
-}
-
-/* By now the turn's writes are scheduled, and the round goes behind them. */
-static void on_turn(struct task *task)
-{
-    task_schedule(&line.round);
+        task_join_line(task, LINE_HANDSHAKES);
 }
 
 void handshake_join_line(struct conn *conn)
 {
-    /* Otherwise every turn would hear again of all who wait. */
-    if (conn->in_line) {
-        event_del(&conn->event);
-        return;
-    }
-    conn->in_line = true;
-    task_cancel(&conn->wake);
     list_append(SSL_in_before(conn_tls(conn)) ? &line.fresh : &line.begun, &conn->wake.link);
-    task_schedule(&line.turn);
-}
-
-bool handshakes_are_behind(void)
-{
-    return line.interrupted_at != 0;
+    task_join_line(&line.step, LINE_HANDSHAKES);
 }

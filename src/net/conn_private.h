@@ -38,7 +38,8 @@ struct conn {
     bool has_sent : 1;
     bool half_closing : 1;
     bool half_closed : 1;
-    bool in_line : 1; /* for a step of its handshake */
+    bool is_bulk : 1; /* its last read was a large one */
+    bool in_line : 1; /* for another, or for a step of its handshake */
     struct event event;
 };
 
@@ -54,8 +55,6 @@ void linger_end_all(void);
 void conn_count_change(int by);
 /* For a readable connection in its TLS handshake: runs its wake task when its time has come. */
 void handshake_join_line(struct conn *conn);
-/* Did the last turn leave some waiting? */
-bool handshakes_are_behind(void);
 
 /* Takes in what the socket gave (result, and *bytes), and gives plaintext in the same form. */
 enum read_result conn_tls_decrypt(struct conn *conn, enum read_result result, struct slice *bytes,

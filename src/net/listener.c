@@ -99,7 +99,7 @@ static void on_acceptable(evutil_socket_t listening, short events, void *argumen
         if (i > 0 && !conn_has_room(true))
             return;
         /* In the kernel's queue they take none of our memory, and none of their head-timeout. */
-        if (i > 0 && handshakes_are_behind())
+        if (i > 0 && line_is_behind(LINE_HANDSHAKES))
             return;
         if (!listener->essential && !conn_make_room(true)) {
             pause_accepting(listener, "max-connections is reached");

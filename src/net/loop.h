@@ -1,5 +1,6 @@
 /* A thread's event loop. A thread has at most one, and everything in net/ and above acts on the
- * loop of the calling thread. A turn handles ready sockets, then timers, then tasks.
+ * loop of the calling thread. A turn handles ready sockets, then timers, then tasks, and
+ * last some of the heavy work that waits in line.
  *
  * Tasks are embedded in their owner, who must cancel one before freeing it. */
 #ifndef SANDGATE_NET_LOOP_H
@@ -29,6 +30,19 @@ struct task {
 void task_schedule(struct task *task);
 /* On the next turn, so that other sockets are served in between. */
 void task_schedule_next_turn(struct task *task);
+
+/* For work that costs as much as dozens of small messages. A turn takes only a little from each
+ * line, so however much waits there, it delays the rest very little. */
+enum line_kind {
+    LINE_BULK,
+    LINE_HANDSHAKES,
+    LINE_COUNT
+};
+
+/* Harmless when already scheduled. */
+void task_join_line(struct task *task, enum line_kind line);
+/* Did the last turn leave some waiting? */
+bool line_is_behind(enum line_kind line);
 
 static inline void task_cancel(struct task *task)
 {
