@@ -78,6 +78,15 @@ void buffer_printf(struct buffer *buffer, const char *format, ...)
     buffer_commit(buffer, at + size);
 }
 
+bool buffer_prepend(struct buffer *buffer, struct slice bytes)
+{
+    if (bytes.size > buffer->start)
+        return false;
+    buffer->start -= (uint32_t)bytes.size;
+    slice_copy(buffer->memory + buffer->start, bytes);
+    return true;
+}
+
 void buffer_consume(struct buffer *buffer, size_t size)
 {
     buffer->start += (uint32_t)size;

@@ -50,6 +50,8 @@ static inline void buffer_commit(struct buffer *buffer, const char *end)
 void buffer_append(struct buffer *buffer, struct slice bytes);
 __attribute__((format(printf, 2, 3))) void buffer_printf(struct buffer *buffer, const char *format,
                                                          ...);
+/* False unless consumed bytes have left room for it. */
+bool buffer_prepend(struct buffer *buffer, struct slice bytes);
 void buffer_consume(struct buffer *buffer, size_t size);
 /* Empties the buffer and forgets a failure. */
 void buffer_clear(struct buffer *buffer);

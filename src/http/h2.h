@@ -15,7 +15,9 @@
 #include "net/timer.h"
 
 enum {
-    H2_FRAME_HEADER_SIZE = 9
+    H2_FRAME_HEADER_SIZE = 9,
+    /* After this much data, a session lets others have the thread. */
+    H2_SEND_AT_ONCE = 2 * BUFFER_BULK
 };
 
 #define H2_HEAD_TOO_LARGE "the head is too large"

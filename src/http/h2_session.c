@@ -367,7 +367,9 @@ static void on_work(struct task *task)
     if (session->conn == NULL)
         return;
     h2_reopen_connection_window(session);
-    if (session->queued < BULK_QUEUE_SIZE)
+    /* What a bulk read has just brought is best sent while it is in the CPU's cache. */
+    if (session->queued < BULK_QUEUE_SIZE ||
+        (line_is_being_served(LINE_BULK) && session->sent_at_once < H2_SEND_AT_ONCE))
         on_send(&session->send);
     else
         task_join_line(&session->send, LINE_BULK);

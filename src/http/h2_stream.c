@@ -266,6 +266,9 @@ ssize_t h2_measure_data(nghttp2_session *engine, int32_t id, uint8_t *unused, si
         return stream->cut_after_queue ? NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE
                                        : NGHTTP2_ERR_DEFERRED;
     }
+    /* A frame that is one TLS record, header and all, is encrypted from where it lies. */
+    if (conn_tls(stream->session->conn) != NULL)
+        most = size_min(most, TLS_RECORD_SIZE - H2_FRAME_HEADER_SIZE);
     *flags = queued > 0 ? NGHTTP2_DATA_FLAG_NO_COPY : NGHTTP2_DATA_FLAG_NONE;
     if (queued <= most && stream->output_ended) {
         *flags |= NGHTTP2_DATA_FLAG_EOF;
@@ -282,10 +285,15 @@ int h2_write_data(nghttp2_session *engine, nghttp2_frame *frame, const uint8_t *
 {
     struct h2_session *session = argument;
     struct h2_stream *stream = source->ptr;
+    struct slice header = { (const char *)frame_header, H2_FRAME_HEADER_SIZE };
+    size_t from_queue = size;
 
-    conn_write(session->conn, (struct slice){ (const char *)frame_header, H2_FRAME_HEADER_SIZE });
-    conn_write(session->conn, slice_first(buffer_view(&stream->queue), size));
-    buffer_consume(&stream->queue, size);
+    if (buffer_prepend(&stream->queue, header))
+        from_queue += header.size;
+    else
+        conn_write(session->conn, header);
+    conn_write(session->conn, slice_first(buffer_view(&stream->queue), from_queue));
+    buffer_consume(&stream->queue, from_queue);
     session->queued -= size;
     session->sent_at_once += size;
     h2_session_credit_progress(session);
@@ -297,6 +305,7 @@ int h2_write_data(nghttp2_session *engine, nghttp2_frame *frame, const uint8_t *
     } else if (buffer_size(&stream->queue) == 0) {
         stream->stream.events->on_writable(stream->stream.owner);
     }
-    return conn_room(session->conn) == 0 || session->sent_at_once >= BUFFER_BULK ? NGHTTP2_ERR_PAUSE
-                                                                                 : 0;
+    return conn_room(session->conn) == 0 || session->sent_at_once >= H2_SEND_AT_ONCE
+               ? NGHTTP2_ERR_PAUSE
+               : 0;
 }

@@ -13,6 +13,10 @@ struct conn;
 struct pipe;
 struct ssl_st;
 
+enum {
+    TLS_RECORD_SIZE = 16 * 1024
+};
+
 struct conn_handler {
     /* Read once or twice, or not at all. Not reading pauses the connection until conn_resume(),
      * though more calls may come, so that the owner can ask conn_peer_left(). */

@@ -9,7 +9,6 @@
 #include "net/loop.h"
 
 enum {
-    TLS_RECORD_SIZE = 16 * 1024,
     READ_MAX = BUFFER_BULK,
     /* OpenSSL may hold most of a record from an earlier read. */
     PLAINTEXT_MAX = READ_MAX + 2 * TLS_RECORD_SIZE,

@@ -225,8 +225,10 @@ void conn_tls_write(struct conn *conn, struct slice bytes)
     struct buffer *staged = &conn->tls->staged;
 
     if (buffer_size(staged) + bytes.size >= TLS_RECORD_SIZE) {
-        size_t top_up =
-            buffer_size(staged) == 0 ? 0 : size_minus(TLS_RECORD_SIZE, buffer_size(staged));
+        /* But a whole one is not copied for that. */
+        size_t top_up = buffer_size(staged) == 0 || bytes.size == TLS_RECORD_SIZE
+                            ? 0
+                            : size_minus(TLS_RECORD_SIZE, buffer_size(staged));
 
         buffer_append(staged, slice_first(bytes, top_up));
         conn_tls_seal(conn);

@@ -25,6 +25,7 @@ static _Thread_local struct {
     struct event_base *base;
     struct link this_turn, next_turn;
     struct waiting_line lines[LINE_COUNT];
+    const struct waiting_line *being_served;
     bool stopping;
 } loop;
 
@@ -66,10 +67,12 @@ static void serve_line(struct waiting_line *line, uint64_t least_us)
     uint64_t share = line->interrupted_at == 0 ? 0 : size_minus(now, line->interrupted_at) / 2;
     uint64_t end = now + size_max(least_us, share);
 
+    loop.being_served = line;
     for (; !list_is_empty(&line->tasks) && now < end; now = clock_precise_us()) {
         run_first(&line->tasks);
         run_tasks();
     }
+    loop.being_served = NULL;
     line->interrupted_at = list_is_empty(&line->tasks) ? 0 : now;
 }
 
@@ -164,4 +167,9 @@ void task_join_line(struct task *task, enum line_kind line)
 bool line_is_behind(enum line_kind line)
 {
     return loop.lines[line].interrupted_at != 0;
+}
+
+bool line_is_being_served(enum line_kind line)
+{
+    return loop.being_served == &loop.lines[line];
 }

@@ -41,6 +41,8 @@ enum line_kind {
 
 /* Harmless when already scheduled. */
 void task_join_line(struct task *task, enum line_kind line);
+/* Is one of its tasks running, or what that has scheduled? */
+bool line_is_being_served(enum line_kind line);
 /* Did the last turn leave some waiting? */
 bool line_is_behind(enum line_kind line);
 
