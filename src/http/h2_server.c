@@ -32,13 +32,19 @@ struct h2_server {
     } timing;
 };
 
+/* For the few requests that are answered before their upload has ended. */
+struct upload_watch {
+    struct request *request;
+    struct head *held_reply;
+    struct timer timer;
+    uint64_t received_at_check;
+    uint8_t checks;
+};
+
 struct request {
     struct h2_stream h2;
-    struct head *held_reply;
-    struct timer upload_check;
-    uint64_t received_at_check;
+    struct upload_watch *watch;
     uint32_t head_size;
-    uint8_t upload_checks;
     bool may_hold_reply : 1;
     bool replied : 1;
 };
@@ -70,41 +76,53 @@ static void submit_reply(struct request *request, const struct head *head)
 
 static void release_reply(struct request *request)
 {
-    if (request->held_reply == NULL)
+    struct upload_watch *watch = request->watch;
+
+    if (watch == NULL || watch->held_reply == NULL)
         return;
-    submit_reply(request, request->held_reply);
-    head_free_clone(request->held_reply);
-    request->held_reply = NULL;
+    submit_reply(request, watch->held_reply);
+    head_free_clone(watch->held_reply);
+    watch->held_reply = NULL;
 }
 
-static void watch_upload(struct request *request)
+static void check_again(struct upload_watch *watch)
 {
-    request->received_at_check = request->h2.received;
-    timer_start(&request->upload_check, UPLOAD_CHECK_MS);
+    watch->received_at_check = watch->request->h2.received;
+    timer_start(&watch->timer, UPLOAD_CHECK_MS);
 }
 
 /* An answered upload is read to its end while it keeps coming: some clients lose the reply when
  * the stream is reset under them. */
 static void on_upload_check(struct timer *timer)
 {
-    struct request *request = CONTAINER_OF(timer, struct request, upload_check);
-    struct h2_stream *stream = &request->h2;
-    bool flowing = stream->received - request->received_at_check >= BUFFER_FLOOR ||
+    struct upload_watch *watch = CONTAINER_OF(timer, struct upload_watch, timer);
+    struct h2_stream *stream = &watch->request->h2;
+    bool flowing = stream->received - watch->received_at_check >= BUFFER_FLOOR ||
                    (stream->withheld > 0 && stream->output_ended);
-    bool patient = request->upload_checks < UPLOAD_CHECKS_MAX &&
-                   (request->held_reply == NULL || stream->received < UPLOAD_SIZE_MAX);
+    bool patient = watch->checks < UPLOAD_CHECKS_MAX &&
+                   (watch->held_reply == NULL || stream->received < UPLOAD_SIZE_MAX);
 
     if (flowing && patient) {
-        request->upload_checks++;
-    } else if (request->held_reply != NULL) {
-        release_reply(request);
+        watch->checks++;
+    } else if (watch->held_reply != NULL) {
+        release_reply(watch->request);
     } else if (stream->owned) {
         return;
     } else if (nghttp2_session_get_stream_local_close(stream->session->engine, stream->id) != 0) {
         h2_stream_reset(stream, NGHTTP2_NO_ERROR);
         return;
     }
-    watch_upload(request);
+    check_again(watch);
+}
+
+/* False when memory has run out. The stream's own timer ends it then. */
+static bool watch_upload(struct request *request)
+{
+    if (request->watch == NULL && (request->watch = block_alloc(sizeof *request->watch)) != NULL)
+        *request->watch = (struct upload_watch){ request, .timer.fire = on_upload_check };
+    if (request->watch != NULL)
+        check_again(request->watch);
+    return request->watch != NULL;
 }
 
 /* Node's client refuses a reply's head while it has over 10 MB of an upload still to send. So a
@@ -133,9 +151,8 @@ static void send_head(struct stream *base, const struct head *head, bool end)
     stream->output_ended = end;
     stream->drops_body =
         head->status != 101 && (stream->asked_for_head || status_forbids_body(head->status));
-    if (should_hold(request, head, end) && (request->held_reply = head_clone(head)) != NULL)
-        watch_upload(request);
-    else
+    if (!should_hold(request, head, end) || !watch_upload(request) ||
+        (request->watch->held_reply = head_clone(head)) == NULL)
         submit_reply(request, head);
 }
 
@@ -216,7 +233,6 @@ static struct h2_stream *accept_stream(struct h2_session *session, int32_t id)
     if (request == NULL)
         return NULL;
     h2_stream_init(&request->h2, session, &ops);
-    request->upload_check.fire = on_upload_check;
     server_of(session)->stream_count++;
     return &request->h2;
 }
@@ -227,8 +243,11 @@ static void free_stream(struct h2_stream *stream)
 
     forget_head(request);
     server_of(stream->session)->stream_count--;
-    head_free_clone(request->held_reply);
-    timer_stop(&request->upload_check);
+    if (request->watch != NULL) {
+        head_free_clone(request->watch->held_reply);
+        timer_stop(&request->watch->timer);
+        block_free(request->watch);
+    }
     block_free(request);
 }
 
@@ -329,8 +348,8 @@ static void on_frame(struct h2_session *session, struct h2_stream *stream,
 {
     struct h2_server *self = server_of(session);
 
-    if (stream != NULL && stream->input_ended) {
-        timer_stop(&request_of(stream)->upload_check);
+    if (stream != NULL && stream->input_ended && request_of(stream)->watch != NULL) {
+        timer_stop(&request_of(stream)->watch->timer);
         release_reply(request_of(stream));
     } else if (frame->hd.type == NGHTTP2_SETTINGS && self->timing == AWAITING_PREFACE) {
         self->timing = BUSY;

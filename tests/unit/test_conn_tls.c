@@ -20,6 +20,7 @@ struct pair {
     size_t received;
     unsigned steps;
     bool echoes;
+    struct task answer; /* if it has a function, that runs after each read */
 };
 
 static SSL_CTX *server_context, *client_context;
@@ -52,6 +53,8 @@ static void on_readable(void *owner)
     pair->received += bytes.size;
     if (pair->echoes)
         conn_write(pair->server, bytes);
+    if (pair->answer.run != NULL)
+        task_schedule(&pair->answer);
 }
 
 static void send_hello(struct pair *pair, int version)
@@ -128,6 +131,31 @@ static void a_burst_of_handshakes_takes_turns_behind_an_open_stream(void **state
         loop_turn(false);
         assert_true(tls_is_established(conn_tls(burst[i].server)));
     }
+    close_pairs(burst, COUNT_OF(burst));
+    close_pairs(&terminal, 1);
+}
+
+static void answer_ping(struct task *task)
+{
+    conn_write(CONTAINER_OF(task, struct pair, answer)->server, SLICE("ping"));
+}
+
+/* That is how HTTP/2 sends. */
+static void handshakes_also_wait_for_what_a_task_writes(void **state)
+{
+    struct pair terminal, burst[3];
+
+    establish(&terminal, TLS1_3_VERSION);
+    terminal.echoes = false;
+    terminal.answer.run = answer_ping;
+    send_hellos(burst, COUNT_OF(burst));
+    watched = &terminal;
+    for (unsigned turn = 1; turn <= COUNT_OF(burst); turn++) {
+        assert_echoes(&terminal);
+        assert_int_equal(steps, turn);
+        assert_true(watched_had > 0);
+    }
+    watched = NULL;
     close_pairs(burst, COUNT_OF(burst));
     close_pairs(&terminal, 1);
 }
@@ -334,6 +362,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_burst_of_handshakes_takes_turns_behind_an_open_stream),
+        cmocka_unit_test(handshakes_also_wait_for_what_a_task_writes),
         cmocka_unit_test(a_busy_thread_gives_handshakes_a_third_of_its_time),
         cmocka_unit_test(a_handshake_that_has_begun_goes_first),
         cmocka_unit_test(handshakes_that_never_finish_do_not_keep_new_ones_out),
