@@ -31,6 +31,7 @@ enum h1_output {
 struct h1;
 
 struct h1_role {
+    struct stream_ops ops;
     enum h1_part incoming;
     /* Sets the input state, and passes the head on. */
     void (*on_head)(struct h1 *h1, struct h1_message *message);
@@ -43,7 +44,6 @@ struct h1_role {
 
 struct h1 {
     struct stream stream; /* has events while it has an owner */
-    const struct h1_role *role;
     struct conn *conn;    /* NULL once closed */
     struct buffer unread; /* an incomplete head, or bytes that came early */
     uint64_t input_left, output_left;
@@ -71,8 +71,7 @@ struct h1 {
 };
 
 /* Takes conn. */
-void h1_init(struct h1 *h1, const struct h1_role *role, const struct stream_ops *ops,
-             struct conn *conn);
+void h1_init(struct h1 *h1, const struct h1_role *role, struct conn *conn);
 /* Bytes that were read before h1 had the connection. */
 void h1_feed(struct h1 *h1, struct slice bytes);
 /* Closes the connection, and has the role free h1 as soon as that is safe. */

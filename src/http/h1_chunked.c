@@ -28,18 +28,20 @@ static enum state after_digits(char c)
     return c == '\r' ? SIZE_LF : BROKEN;
 }
 
-static enum state step(struct h1_chunked *chunked, char c)
+static enum state step(enum state state, char c, uint64_t *size)
 {
     int digit = hex_value(c);
 
-    switch ((enum state)chunked->state) {
+    switch (state) {
     case FIRST_DIGIT:
+        *size = (unsigned)digit;
+        return digit < 0 ? BROKEN : DIGITS;
     case DIGITS:
         if (digit < 0)
-            return chunked->state == DIGITS ? after_digits(c) : BROKEN;
-        if (chunked->size > INT64_MAX >> 4)
+            return after_digits(c);
+        if (*size > INT64_MAX >> 4)
             return BROKEN;
-        chunked->size = chunked->size << 4 | (unsigned)digit;
+        *size = *size << 4 | (unsigned)digit;
         return DIGITS;
     case BLANKS:
         return after_digits(c);
@@ -62,15 +64,13 @@ static enum state step(struct h1_chunked *chunked, char c)
 enum h1_verdict h1_chunked_next(struct h1_chunked *chunked, struct slice *input, uint64_t *size)
 {
     while (input->size > 0) {
-        chunked->state = (uint8_t)step(chunked, input->data[0]);
+        chunked->state = (uint8_t)step((enum state)chunked->state, input->data[0], size);
         *input = slice_skip(*input, 1);
         if (chunked->state == BROKEN || ++chunked->overhead > OVERHEAD_MAX)
             return H1_INVALID;
         if (chunked->state == DATA_CR) {
-            *size = chunked->size;
             chunked->overhead = (uint32_t)size_minus(
                 chunked->overhead, OVERHEAD_FREE + (*size < OVERHEAD_MAX ? *size : OVERHEAD_MAX));
-            chunked->size = 0;
             return H1_COMPLETE;
         }
     }

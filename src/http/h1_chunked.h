@@ -7,13 +7,13 @@
 
 /* Zeroed, it is at the start of a body. */
 struct h1_chunked {
-    uint64_t size;
     uint32_t overhead;
     uint8_t state;
 };
 
 /* Takes bytes off *input up to the next chunk's data. On H1_COMPLETE the caller takes *size bytes
- * of data before it calls again; a size of 0 means that the trailers come next. */
+ * of data before it calls again; a size of 0 means that the trailers come next. Until then,
+ * *size holds the digits so far. */
 enum h1_verdict h1_chunked_next(struct h1_chunked *chunked, struct slice *input, uint64_t *size);
 
 #endif

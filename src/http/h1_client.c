@@ -166,10 +166,14 @@ static void free_client(struct h1 *h1)
 
 struct channel *h1_channel_open(struct conn *conn, const struct channel_events *events, void *owner)
 {
-    static const struct h1_role role = { H1_REPLY,        on_head,   on_partial_head,
-                                         on_invalid_head, on_broken, free_client };
-    static const struct stream_ops stream_ops = { send_head, h1_send_data, h1_send_trailers,
-                                                  h1_room,   h1_resume,    close_stream };
+    static const struct h1_role role = { { send_head, h1_send_data, h1_send_trailers, h1_room,
+                                           h1_resume, close_stream },
+                                         H1_REPLY,
+                                         on_head,
+                                         on_partial_head,
+                                         on_invalid_head,
+                                         on_broken,
+                                         free_client };
     static const struct channel_ops channel_ops = { vacancies, open_stream, close_channel };
     struct h1_client *self = block_zeroed(sizeof *self);
 
@@ -177,7 +181,7 @@ struct channel *h1_channel_open(struct conn *conn, const struct channel_events *
         conn_close(conn, CONN_DROP);
         return NULL;
     }
-    h1_init(&self->h1, &role, &stream_ops, conn);
+    h1_init(&self->h1, &role, conn);
     self->h1.input = INPUT_COMPLETE;
     self->channel = (struct channel){ &channel_ops, events, owner, .ready = true };
     return &self->channel;

@@ -12,9 +12,14 @@ enum {
     SPLICE_SIZE = 96 * 1024,
 };
 
+static const struct h1_role *role_of(const struct h1 *h1)
+{
+    return CONTAINER_OF(h1->stream.ops, const struct h1_role, ops);
+}
+
 static bool is_server(const struct h1 *h1)
 {
-    return h1->role->incoming == H1_REQUEST;
+    return role_of(h1)->incoming == H1_REQUEST;
 }
 
 void h1_expect_body(struct h1 *h1, const struct h1_message *message, enum h1_input if_unframed)
@@ -82,7 +87,7 @@ static bool take_chunk_line(struct h1 *h1, struct slice *bytes)
     enum h1_verdict verdict = h1_chunked_next(&h1->chunked, bytes, &h1->input_left);
 
     if (verdict == H1_INVALID)
-        h1->role->on_broken(h1, CUT_MALFORMED, "the chunked body is not valid");
+        role_of(h1)->on_broken(h1, CUT_MALFORMED, "the chunked body is not valid");
     else if (verdict == H1_COMPLETE)
         h1->input = h1->input_left > 0 ? INPUT_CHUNK : INPUT_TRAILERS;
     return true;
@@ -101,25 +106,25 @@ static bool take_fields(struct h1 *h1, struct slice *bytes)
         return true;
     }
     if (h1->head_seen == 0 || h1_may_be_complete(*bytes, h1->head_seen))
-        verdict = h1_parse(is_head ? h1->role->incoming : H1_TRAILERS, *bytes, &message);
+        verdict = h1_parse(is_head ? role_of(h1)->incoming : H1_TRAILERS, *bytes, &message);
     else
         message.head = HEAD_EMPTY;
 
     if (verdict == H1_PARTIAL && is_head && h1->head_seen == 0)
-        h1->role->on_partial_head(h1);
+        role_of(h1)->on_partial_head(h1);
     h1->head_seen = verdict == H1_PARTIAL ? (uint32_t)bytes->size : 0;
     if (verdict == H1_COMPLETE) {
         *bytes = slice_skip(*bytes, message.size);
         h1->surplus = bytes->size > 0;
         if (is_head)
-            h1->role->on_head(h1, &message);
+            role_of(h1)->on_head(h1, &message);
         else
             pass_trailers(h1, &message.head);
     } else if (verdict == H1_INVALID) {
         if (is_head)
-            h1->role->on_invalid_head(h1, &message);
+            role_of(h1)->on_invalid_head(h1, &message);
         else
-            h1->role->on_broken(h1, CUT_MALFORMED, message.why);
+            role_of(h1)->on_broken(h1, CUT_MALFORMED, message.why);
     }
     head_release(&message.head);
     return verdict == H1_COMPLETE;
@@ -149,7 +154,7 @@ static bool take_some(struct h1 *h1, struct slice *bytes)
     case INPUT_COMPLETE:
         h1->backlog = is_server(h1);
         if (!is_server(h1))
-            h1->role->on_broken(h1, CUT_MALFORMED, "bytes came after the end of the reply");
+            role_of(h1)->on_broken(h1, CUT_MALFORMED, "bytes came after the end of the reply");
         return false;
     case INPUT_ENDED:
         break;
@@ -173,7 +178,7 @@ static void take(struct h1 *h1, struct slice fresh)
     else if (h1->conn != NULL)
         buffer_append(&h1->unread, rest);
     if (h1->unread.failed && h1->conn != NULL && h1->input != INPUT_ENDED)
-        h1->role->on_broken(h1, CUT_EXHAUSTED, "out of memory");
+        role_of(h1)->on_broken(h1, CUT_EXHAUSTED, "out of memory");
 }
 
 static void take_end(struct h1 *h1, enum read_result result)
@@ -184,9 +189,9 @@ static void take_end(struct h1 *h1, enum read_result result)
         h1->input = INPUT_ENDED;
         h1->stream.events->on_data(h1->stream.owner, (struct piece){ 0 }, true);
     } else {
-        h1->role->on_broken(h1, conn_is_exhausted(h1->conn) ? CUT_EXHAUSTED : CUT_BROKEN,
-                            result == READ_ERROR ? conn_error_text(h1->conn)
-                                                 : "the connection closed early");
+        role_of(h1)->on_broken(h1, conn_is_exhausted(h1->conn) ? CUT_EXHAUSTED : CUT_BROKEN,
+                               result == READ_ERROR ? conn_error_text(h1->conn)
+                                                    : "the connection closed early");
     }
 }
 
@@ -276,7 +281,7 @@ static void read_head_and_body(struct h1 *h1, size_t most)
 static void check_on_paused_peer(struct h1 *h1)
 {
     if ((is_server(h1) || h1->input == INPUT_ENDED) && conn_peer_left(h1->conn, !h1->tunnel))
-        h1->role->on_broken(h1, CUT_BROKEN, "the connection closed early");
+        role_of(h1)->on_broken(h1, CUT_BROKEN, "the connection closed early");
 }
 
 static void finish_reading(struct h1 *h1)
@@ -284,7 +289,7 @@ static void finish_reading(struct h1 *h1)
     h1->reading = false;
     if (h1->conn == NULL) {
         buffer_clear(&h1->unread);
-        h1->role->free(h1);
+        role_of(h1)->free(h1);
     }
 }
 
@@ -339,13 +344,11 @@ static void on_drained(void *owner)
         h1_resume(&h1->stream);
 }
 
-void h1_init(struct h1 *h1, const struct h1_role *role, const struct stream_ops *ops,
-             struct conn *conn)
+void h1_init(struct h1 *h1, const struct h1_role *role, struct conn *conn)
 {
     static const struct conn_handler handler = { on_readable, on_drained };
 
-    *h1 = (struct h1){ .stream = { .ops = ops, .takes_pipes = conn_tls(conn) == NULL },
-                       .role = role,
+    *h1 = (struct h1){ .stream = { .ops = &role->ops, .takes_pipes = conn_tls(conn) == NULL },
                        .conn = conn };
     conn_set_handler(conn, &handler, h1);
 }

@@ -190,10 +190,14 @@ static void free_server(struct h1 *h1)
 void h1_serve(struct http_server *server, struct conn *conn, const struct http_peer *peer,
               struct slice first, uint64_t time_left_ms)
 {
-    static const struct h1_role role = { H1_REQUEST,      on_head,   on_partial_head,
-                                         on_invalid_head, on_broken, free_server };
-    static const struct stream_ops stream_ops = { send_head, h1_send_data, h1_send_trailers,
-                                                  h1_room,   h1_resume,    close_stream };
+    static const struct h1_role role = { { send_head, h1_send_data, h1_send_trailers, h1_room,
+                                           h1_resume, close_stream },
+                                         H1_REQUEST,
+                                         on_head,
+                                         on_partial_head,
+                                         on_invalid_head,
+                                         on_broken,
+                                         free_server };
     static const struct server_conn_ops member_ops = { drain, abort_connection };
     struct h1_server *self = block_zeroed(sizeof *self);
 
@@ -201,7 +205,7 @@ void h1_serve(struct http_server *server, struct conn *conn, const struct http_p
         conn_close(conn, CONN_DROP);
         return;
     }
-    h1_init(&self->h1, &role, &stream_ops, conn);
+    h1_init(&self->h1, &role, conn);
     server_conn_join(&self->member, &member_ops, server, peer);
     self->timer.fire = on_timeout;
     timer_start(&self->timer, time_left_ms);

@@ -17,7 +17,7 @@
 enum {
     H2_FRAME_HEADER_SIZE = 9,
     /* After this much data, a session lets others have the thread. */
-    H2_SEND_AT_ONCE = 2 * BUFFER_BULK
+    H2_SEND_AT_ONCE = BUFFER_BULK + BUFFER_BULK / 4
 };
 
 #define H2_HEAD_TOO_LARGE "the head is too large"

@@ -37,11 +37,10 @@ const char *h2_check_pseudo_field(const struct h2_fields *fields, enum h2_pseudo
 {
     if (pseudo == H2_NOT_PSEUDO || (fields->pseudo & pseudo) != 0 || fields->head.count > 0)
         return "a pseudo-header is unknown, repeated or out of place";
-    bool is_valid = pseudo == H2_PATH        ? span_target(value) == value.size
-                    : pseudo == H2_AUTHORITY ? is_authority(value)
-                    : pseudo == H2_SCHEME    ? is_scheme(value)
-                    : pseudo == H2_STATUS    ? value.size == 3
-                                             : is_token(value);
+    bool is_valid = pseudo == H2_PATH || pseudo == H2_AUTHORITY ? span_target(value) == value.size
+                    : pseudo == H2_SCHEME                       ? is_scheme(value)
+                    : pseudo == H2_STATUS                       ? value.size == 3
+                                                                : is_token(value);
 
     return is_valid && value.size > 0 ? NULL : "a pseudo-header's value is not valid";
 }

@@ -268,8 +268,9 @@ static unsigned check_request(struct h2_server *self, const char **why)
         *why = "too much memory is taken by requests that wait for a reply";
         return 503;
     }
-    if (host.size > 0 && (!is_authority(host) || !slice_equals_nocase(host, head->authority))) {
-        *why = "Host is not valid, or differs from the authority";
+    if (!is_authority(head->authority) ||
+        (host.size > 0 && !slice_equals_nocase(host, head->authority))) {
+        *why = "the authority is not valid, or differs from Host";
         return 400;
     }
     *why = "only WebSocket can be opened by extended CONNECT";
