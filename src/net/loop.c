@@ -14,7 +14,7 @@
 #include "net/tls_memory.h"
 
 /* Once a line's round has lasted this long, it begins nothing more. */
-static const uint64_t round_us[LINE_COUNT] = { [LINE_BULK] = 100, [LINE_HANDSHAKES] = 300 };
+static const uint64_t round_us[LINE_COUNT] = { [LINE_BULK] = 20, [LINE_HANDSHAKES] = 300 };
 
 struct waiting_line {
     struct link tasks;
