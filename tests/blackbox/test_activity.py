@@ -30,12 +30,7 @@ def wait_view(admin, route, **expected):
 
 
 def listing(admin, limit=100):
-    found, cursor = {}, ""
-    while cursor is not None:
-        page = admin.call("GET", f"/v1/activity?limit={limit}&cursor={cursor}").json
-        found |= {item["id"]: item for item in page["activity"]}
-        cursor = page["next_cursor"]
-    return found
+    return {item["id"]: item for item in admin.all_pages("activity", f"limit={limit}")}
 
 
 def updates(admin, result):

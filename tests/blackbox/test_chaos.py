@@ -17,11 +17,11 @@ import pytest
 from redis.crc import key_slot
 
 from support.chaos.load import Load, write_route
-from support.chaos.site import Balancer, Replica, wait_exit
+from support.chaos.site import Balancer, Replica
 from support.chaos.world import World
 from support.environment import SOAK, scaled
 from support.metrics import scrape
-from support.process import run_tool, tool
+from support.process import run_tool, tool, wait_exit
 from support.redis_groups import NAME, QUICK_SYNC, Cluster, Sentinel, wait_replicated
 from support.redis_server import Route
 from support.wait import PATIENCE, wait_for

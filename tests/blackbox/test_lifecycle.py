@@ -5,7 +5,6 @@ import os
 import pwd
 import re
 import secrets
-import select
 import shutil
 import signal
 import socket
@@ -24,6 +23,7 @@ from support.environment import BINARY, KIB, MIB
 from support.exchanges import assert_flows, open_stream, open_tunnel
 from support.gateway import clean_environment
 from support.ports import free_port, is_listening, listen
+from support.process import adopted
 from support.sandbox import answer
 from support.wait import PATIENCE, holds_for, wait_for
 
@@ -382,17 +382,10 @@ def test_the_deadline_and_sigint_cut_visibly(start_gateway, sandbox, route, clie
 @pytest.fixture
 def upgrade(start_gateway, cleanup):
     """upgrade(gateway, pid=None) gives the new process's ID, and ends that process afterwards."""
-    def end(handle):
-        with contextlib.suppress(ProcessLookupError):
-            signal.pidfd_send_signal(handle, signal.SIGINT)
-        ended, _, _ = select.select([handle], [], [], PATIENCE)
-        os.close(handle)
-        assert ended
-
     def run(gateway, pid=None):
         log = signal_and_wait(gateway, signal.SIGUSR2, "serves from now on", pid)
         successor = int(re.search(r"process (\d+) serves", log)[1])
-        cleanup.callback(end, os.pidfd_open(successor))
+        cleanup.enter_context(adopted(successor))
         return successor
     return run
 

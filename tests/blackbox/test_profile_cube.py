@@ -242,19 +242,11 @@ def test_the_admin_api_reads_records_but_writes_none(start_gateway, redis, sandb
 def test_a_listing_goes_through_both_keys(start_gateway, start_redis, sandbox):
     redis = start_redis()
     admin = Admin(start_gateway(**cube.settings(redis=redis.url)))
-
-    def listed(query):
-        ids, cursor = set(), ""
-        while cursor is not None:
-            page = admin.call("GET", f"/v1/routes?{query}&cursor={cursor}").json
-            ids |= {route["id"] for route in page["routes"]}
-            cursor = page["next_cursor"]
-        return ids
     old = {cube.put(redis, sandbox, f"b{n}", prefix=cube.OLD_KEY).id for n in range(20)}
     assert {route["id"] for route in admin.call("GET", "/v1/routes").json["routes"]} == old
     new = {cube.put(redis, sandbox, f"a{n}").id for n in range(20)}
-    assert listed("limit=3") == old | new
-    assert listed("prefix=b") == old
+    assert set(admin.routes("limit=3")) == old | new
+    assert set(admin.routes("prefix=b")) == old
     assert admin.call("GET", "/v1/routes?cursor=old.x").status == 400
 
 

@@ -1,10 +1,7 @@
 """The cube profile reads CubeProxy's own configuration."""
 
-import contextlib
 import json
-import os
 import re
-import select
 import signal
 from types import SimpleNamespace
 
@@ -12,11 +9,12 @@ import pytest
 from redis import RedisCluster
 
 from support import cube
-from support.command import run_sandgate
+from support.command import run_sandgate, settings_shown
 from support.environment import ROOT
 from support.ports import free_port
+from support.process import adopted
 from support.redis_groups import NAME, Cluster, Sentinel
-from support.wait import PATIENCE, holds_for, wait_for
+from support.wait import holds_for, wait_for
 
 PASSWORD = "p@ss/w%rd?; #\"'"
 QUOTED = '"' + PASSWORD.replace('"', '\\"') + '"'
@@ -42,13 +40,8 @@ def redis_lines(redis):
     return f'set $redis_ip "127.0.0.1";\nset $redis_port "{redis.port}";\n'
 
 
-def shown(done):
-    assert done.returncode == 0, done.stderr
-    return set(re.findall(r"^(\S+ = .*?)  #", done.stdout, re.MULTILINE))
-
-
 def test_the_defaults_are_those_of_cubeproxys_image(check, redis_lines):
-    settings = shown(check(redis_lines))
+    settings = settings_shown(check(redis_lines))
     assert settings >= {"listen = *:8081", "listen = *:9090", "platform-listen = 127.0.0.1:8082",
                         "resume-url = http://127.0.0.1:8083/internal/resume", "drain-delay = 0",
                         "path-routing = true", "connect-timeout = 3s"}
@@ -59,18 +52,19 @@ def test_a_certificate_opens_the_tls_port_and_a_token_the_admin_port(check, redi
     pair = authority.issue("*.cube.app")
     done = check(redis_lines + "set $cube_admin_token hidden;", f"--tls-cert={pair.cert}",
                  f"--tls-key={pair.key}")
-    assert shown(done) >= {"listen-tls = *:8080", "platform-listen = *:8082"}
+    assert settings_shown(done) >= {"listen-tls = *:8080", "platform-listen = *:8082"}
     assert "hidden" not in done.stdout
 
 
 def test_a_blank_token_opens_nothing(check, redis_lines):
-    settings = shown(check(redis_lines + 'set $cube_admin_token "";', CUBE_PROXY_ADMIN_TOKEN=" "))
+    settings = settings_shown(check(redis_lines + 'set $cube_admin_token "";',
+                                    CUBE_PROXY_ADMIN_TOKEN=" "))
     assert "platform-listen = 127.0.0.1:8082" in settings
     assert not any(line.startswith("cube-admin-token") for line in settings)
 
 
 def test_variables_move_the_ports_and_our_own_settings_win(check, redis_lines):
-    settings = shown(check(
+    settings = settings_shown(check(
         redis_lines + 'set $cube_sidecar_addr "";', "--path-routing=false",
         CUBE_PROXY_HTTP_PORT="80", CUBE_PROXY_GRPC_PORT=" 9091",
         CUBE_PROXY_REGISTRY_ENABLE="1", CUBE_PROXY_ID="a", CUBE_PROXY_ADMIN_URL="http://a:82",
@@ -82,7 +76,7 @@ def test_variables_move_the_ports_and_our_own_settings_win(check, redis_lines):
 
 def test_the_helm_charts_variables_do_without_global_conf(tmp_path, start_redis, authority):
     redis, pair = start_redis(password=PASSWORD), authority.issue("*.cube.app")
-    assert shown(run_sandgate(
+    assert settings_shown(run_sandgate(
         tmp_path, "check", "--profile=cube", f"--tls-cert={pair.cert}", f"--tls-key={pair.key}",
         env={"REDIS_HOST": "127.0.0.1", "REDIS_PORT": str(redis.port), "REDIS_DB": "0",
              "REDIS_PASSWORD": PASSWORD, "REDIS_MASTER_NAME": "", "NODE_IP": "10.0.0.1",
@@ -176,18 +170,12 @@ def test_the_registrys_variables_name_redis_when_nothing_else_does(check, start_
 
 def test_the_sample_file_is_valid(tmp_path, conf, redis_lines):
     conf.write_text(redis_lines)
-    assert "listen = *:80" in shown(run_sandgate(
+    assert "listen = *:80" in settings_shown(run_sandgate(
         tmp_path, "check", "-c", ROOT / "conf" / "cube.conf", f"--cube-global-conf={conf}"))
 
 
 def test_after_an_upgrade_only_the_successor_announces_itself(
         start_gateway, start_redis, start_sandbox, cleanup):
-    def end(handle):
-        with contextlib.suppress(ProcessLookupError):
-            signal.pidfd_send_signal(handle, signal.SIGINT)
-        assert select.select([handle], [], [], PATIENCE)[0]
-        os.close(handle)
-
     def started_at():
         return json.loads(redis.client.hget("cube:v1:shared:cube_proxy:registry", "a") or "{}").get(
             "started_at")
@@ -200,6 +188,6 @@ def test_after_an_upgrade_only_the_successor_announces_itself(
     sandbox.accept().start()
     gateway.send_signal(signal.SIGUSR2)
     successor = wait_for(lambda: re.search(r"process (\d+) serves", gateway.log), "the upgrade")
-    cleanup.callback(end, os.pidfd_open(int(successor[1])))
+    cleanup.enter_context(adopted(int(successor[1])))
     wait_for(lambda: "no longer accepting" in gateway.log and started_at() != first, "the change")
     holds_for(lambda: started_at() != first, "the successor's row", 0.3)

@@ -2,8 +2,7 @@
 
 import base64
 import contextlib
-import os
-import select
+import re
 import signal
 from pathlib import Path
 
@@ -11,11 +10,12 @@ import pytest
 
 from support.certificates import Authority
 from support.client import Client
-from support.command import run_sandgate
+from support.command import run_sandgate, settings_shown
 from support.e2b import catalog, unlisted
 from support.environment import ROOT
 from support.exchanges import assert_flows, forwarded_head, open_stream
 from support.ports import free_port, is_listening
+from support.process import adopted
 from support.redis_groups import SLOTS, Cluster
 from support.wait import PATIENCE, holds_for, wait_for
 
@@ -69,7 +69,7 @@ def test_the_jobs_defaults(tmp_path, redis, sign):
     variables = ({"NODE_ID": "4b1e", "SANDGATE_REDIS": redis.url} if sign == "NODE_ID"
                  else {"NODE_ID": "", "REDIS_URL": f"127.0.0.1:{redis.port}"})
     done = check(tmp_path, variables | {"API_INTERNAL_GRPC_ADDRESS": "localhost:5009"})
-    assert {line.split("  # ")[0] for line in done.stdout.splitlines()} >= {
+    assert settings_shown(done) >= {
         "listen = *:3002", "platform-listen = *:3003", "drain-timeout = 24h",
         "max-buffered = 256m", "wake-timeout = 90s"}
 
@@ -110,10 +110,7 @@ def test_a_successor_takes_the_ports_only_once_it_is_healthy(start_job, start_re
     redis.stop()
     gateway.send_signal(signal.SIGUSR2)
     children = Path(f"/proc/{gateway.pid}/task/{gateway.pid}/children")
-    successor = os.pidfd_open(int(wait_for(children.read_text, "a successor")))
-    cleanup.callback(os.close, successor)
-    cleanup.callback(select.select, [successor], [], [], PATIENCE)
-    cleanup.callback(signal.pidfd_send_signal, successor, signal.SIGINT)
+    cleanup.enter_context(adopted(int(wait_for(children.read_text, "a successor"))))
     holds_for(lambda: is_healthy() and "upgraded" not in gateway.log, "the old one to serve", 1)
     redis.start()
     assert gateway.popen.wait(2 * PATIENCE) == 0
@@ -199,7 +196,7 @@ def test_the_admin_port_may_be_the_health_port(tmp_path, redis):
 def test_outside_the_job_no_port_is_opened_unasked(start_gateway):
     gateway = start_gateway(profile="e2b")
     gateway.wait_until(lambda: "started" in gateway.log, "the log")
-    assert f":{gateway.admin_port}" in gateway.log and ":3003" not in gateway.log
+    assert f":{gateway.admin_port}" in gateway.log and not re.search(r":3003\b", gateway.log)
 
 
 def test_the_example_answers_the_balancer(start_gateway, cleanup):

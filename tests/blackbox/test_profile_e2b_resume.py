@@ -244,7 +244,7 @@ def test_held_requests_are_bounded_and_shared_out(start_edge, api):
 
 
 def test_a_silent_call_is_given_up_with_its_connection(start_edge, api):
-    client = start_edge(api.address, wake_timeout="1s").client()
+    client = start_edge(api.address, wake_timeout="2s").client()
     request = client.send("GET", unlisted().host)
     silent = api.accept()
     assert said(request.reply()) == (503, f"{NOT_RESUMED}: no answer in time")

@@ -2,14 +2,13 @@
 
 import datetime
 import secrets
-import subprocess
 
 import pytest
 
 from support.admin import Admin
 from support.client import Client
-from support.environment import BINARY
-from support.gateway import clean_environment, flags
+from support.command import run_sandgate
+from support.gateway import flags
 from support.kruise import kube, own_kube, pod  # noqa: F401
 from support.kube import (ACCESS_TOKEN, ID_LABEL, POOL, WANTS_JWT, host_of, id_of, outcome,
                           sandbox_object, wait_outcome)
@@ -341,7 +340,5 @@ def test_the_admin_api_reads_routes_but_writes_none(start_gateway, kube):
     ({"enable_runtime_mtls": "Yes"}, "/var/run/sandbox-gateway/runtime-mtls/tls.crt"),
 ])
 def test_settings_that_cannot_work(kube, tmp_path, settings, words):
-    done = subprocess.run([BINARY, "check", *flags(kube.settings(**settings))], cwd=tmp_path,
-                          env=clean_environment(tmp_path, {"KUBERNETES_SERVICE_HOST": ""}),
-                          capture_output=True, text=True)
+    done = run_sandgate(tmp_path, "check", *flags(kube.settings(**settings)))
     assert done.returncode != 0 and words in done.stdout + done.stderr

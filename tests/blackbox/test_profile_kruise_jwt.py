@@ -34,7 +34,7 @@ def jwt_settings(kube, provider, **settings):
                             "env": provider.variables, **settings})
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def provider(authority):
     with contextlib.closing(Provider(authority, *KEYS.values())) as server:
         yield server

@@ -6,15 +6,14 @@ SOAK_SEED chooses another run.
 import contextlib
 import mmap
 import os
-import re
 import resource
 import time
 
 import pytest
 
-from support.admin import Admin
 from support.client import CLIENT_KINDS
 from support.environment import KIB, MIB, SANITIZER, scaled
+from support.metrics import scrape
 from support.preload import preloading
 from support.soak.driver import Soak
 from support.wait import wait_for
@@ -37,8 +36,7 @@ def start_soak(start_gateway, start_redis, authority, cleanup):
 
 
 def gauge_values(gateway, name):
-    text = Admin(gateway).call("GET", "/metrics").json
-    return set(re.findall(rf"^sandgate_{name}(?:{{.*}})? (\S+)$", text, re.M))
+    return {value for series, value in scrape(gateway).items() if series.split("{")[0] == name}
 
 
 def settle(gateway, soak, sockets):
@@ -46,7 +44,7 @@ def settle(gateway, soak, sockets):
     soak.hang_up_clients()
     wait_for(lambda: soak.turn() or gateway.sockets() <= sockets, "every socket to be closed")
     for gauge in ("open_streams", "upstream_connections", "buffered_bytes"):
-        wait_for(lambda: gauge_values(gateway, gauge) == {"0"}, f"sandgate_{gauge} to be 0")
+        wait_for(lambda: gauge_values(gateway, gauge) == {0}, f"sandgate_{gauge} to be 0")
 
 
 def test_soak(start_soak):

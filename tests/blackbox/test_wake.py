@@ -1,15 +1,14 @@
 """Requests for a paused sandbox are held while the control plane's hook resumes it."""
 
 import contextlib
-import http.client
 import json
 import random
-import re
 
 import pytest
 
 from support.access import NAVIGATION, NEW_KEY, PRIVATE, TOKEN, is_open, link, mint, start_connect
 from support.exchanges import TOKEN_HEADER, accept_websocket, digest, start_websocket
+from support.metrics import scrape
 from support.ports import free_port
 from support.sandbox import Sandbox, echo
 from support.wait import holds_for, wait_for
@@ -52,9 +51,7 @@ def pause(redis, raw_sandbox):
 
 def waiters(gateway):
     """Held requests, and calls to the hook."""
-    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", gateway.admin_port)) as admin:
-        admin.request("GET", "/metrics")
-        return int(re.search(rb"\nsandgate_wake_waiters (\d+)", admin.getresponse().read())[1])
+    return scrape(gateway)["wake_waiters"]
 
 
 def test_two_warm_replicas_make_one_call_each(waking, redis, hook, app, pause):

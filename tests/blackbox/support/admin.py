@@ -101,14 +101,17 @@ class Admin:
     def delete(self, id: str, query: str = "") -> Answer:
         return self.call("DELETE", f"/v1/routes/{id}{query}")
 
-    def routes(self, query: str = "") -> dict[str, Any]:
-        """Every page of the listing, by ID."""
-        found, cursor = {}, ""
+    def all_pages(self, name: str, query: str = "") -> list[Any]:
+        """The items of the listing at /v1/NAME."""
+        found, cursor = [], ""
         while cursor is not None:
-            page = self.call("GET", f"/v1/routes?cursor={cursor}&{query}").json
-            found |= {route["id"]: route for route in page["routes"]}
+            page = self.call("GET", f"/v1/{name}?cursor={cursor}&{query}").json
+            found += page[name]
             cursor = page["next_cursor"]
         return found
+
+    def routes(self, query: str = "") -> dict[str, Any]:
+        return {route["id"]: route for route in self.all_pages("routes", query)}
 
     def explain(self, url: str, **fields: Any) -> Any:
         return self.call("POST", "/v1/explain", {"url": url, **fields}).json

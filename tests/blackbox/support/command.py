@@ -1,5 +1,6 @@
 """The sandgate commands that end by themselves."""
 
+import re
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,3 +17,9 @@ def run_sandgate(directory: Path, *arguments: object,
                           timeout=2 * PATIENCE)
     assert "Sanitizer" not in done.stderr and "runtime error" not in done.stderr, done.stderr
     return done
+
+
+def settings_shown(done: "subprocess.CompletedProcess[str]") -> set[str]:
+    """Each `name = value` that a successful `sandgate check` lists."""
+    assert done.returncode == 0, done.stderr
+    return set(re.findall(r"^(\S+ = .*?)  #", done.stdout, re.MULTILINE))

@@ -4,14 +4,13 @@ import json
 import re
 import secrets
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from .client import Client
 from .gateway import Gateway
 from .message import Reply
-from .ports import free_port
+from .ports import closed_port
 from .redis_server import DOMAIN, RedisServer
 from .sandbox import Sandbox
 
@@ -25,12 +24,7 @@ THIS_NODE = "127.0.0.200"
 def settings(**more: Any) -> dict[str, Any]:
     """Leaves none of the profile's fixed ports in use. Nothing listens at the resume URL."""
     return {"profile": "cube", "platform_listen": "off", "cube_host_ip": THIS_NODE,
-            "resume_url": f"http://127.0.0.1:{_closed_port()}/", **more}
-
-
-@cache
-def _closed_port() -> int:
-    return free_port()
+            "resume_url": f"http://127.0.0.1:{closed_port()}/", **more}
 
 
 def interface_address() -> str:

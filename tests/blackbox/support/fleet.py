@@ -1,9 +1,9 @@
 """Nodes and a control plane, as the admin API sees them."""
 
-import re
 from typing import Any
 
 from .admin import Admin, Answer
+from .metrics import scrape
 
 
 def run(id: str, execution: str, cpus: int = 2, memory_mib: int = 1024) -> dict[str, Any]:
@@ -62,14 +62,7 @@ class Fleet(Admin):
         return self.call("DELETE", f"/v1/placements/{id}{_query(run)}")
 
     def listing(self, name: str, query: str = "") -> list[str]:
-        """The IDs on every page."""
-        found, cursor = [], ""
-        while cursor is not None:
-            page = self.call("GET", f"/v1/{name}?cursor={cursor}&{query}").json
-            found += [item["id"] for item in page[name]]
-            cursor = page["next_cursor"]
-        return found
+        return [item["id"] for item in self.all_pages(name, query)]
 
     def counter(self, name: str) -> int:
-        text = self.call("GET", "/metrics").json
-        return int(re.findall(rf"^sandgate_fleet_{name}_total (\d+)$", text, re.M)[0])
+        return int(scrape(self.gateway)[f"fleet_{name}_total"])

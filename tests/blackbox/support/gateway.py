@@ -19,12 +19,15 @@ from .wait import PATIENCE, wait_for
 from .wire import Wire
 
 _SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|runtime error:")
+# The beginnings of the variables that sandgate reads, also under a profile or systemd.
+_VARIABLES_READ = ("SANDGATE", "XDG_", "NOTIFY_SOCKET", "LISTEN_", "E2B_", "REDIS_", "NODE_ID",
+                   "NODE_IP", "PROXY_PORT", "HEALTH_PORT", "API_", "CUBE_", "KUBERNETES_", "OIDC_")
 
 
 def clean_environment(home: Path, extra: Mapping[str, str] | None = None) -> dict[str, str]:
     """Keeps the caller's own settings and files away from the gateway."""
     env = {name: value for name, value in os.environ.items()
-           if not name.startswith(("SANDGATE", "XDG_"))}
+           if not name.startswith(_VARIABLES_READ)}
     return {**env, "HOME": str(home), "XDG_RUNTIME_DIR": str(home), **(extra or {})}
 
 

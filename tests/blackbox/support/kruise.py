@@ -11,8 +11,9 @@ from .kube import FakeKube
 from .sandbox import Sandbox, answer
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def kube(authority: Authority, tmp_path_factory: pytest.TempPathFactory) -> Iterator[FakeKube]:
+    """Lasts as long as shared gateways, which would go on dialling a port that others may get."""
     with contextlib.closing(FakeKube(authority, tmp_path_factory.mktemp("kube"))) as server:
         yield server
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import functools
 import json
 import secrets
 import threading
@@ -16,7 +15,7 @@ from urllib.parse import parse_qsl, urlsplit
 from .certificates import Authority
 from .gateway import Gateway
 from .message import Cut, Reply
-from .ports import free_port
+from .ports import closed_port
 from .redis_server import DOMAIN
 from .sandbox import Sandbox
 from .stream import Stream
@@ -66,15 +65,10 @@ def wait_outcome(gateway: Gateway, host: str, status: int, reason: str | None = 
     wait_for(lambda: outcome(client.get(host)) == (status, reason), f"{status} {reason} at {host}")
 
 
-@functools.cache
-def _closed_port() -> int:
-    return free_port()
-
-
 def kruise_settings(**settings: Any) -> dict[str, Any]:
     """Leaves no address at its default, which would be the cluster's."""
     return {"profile": "kruise", "redis": None, "platform_listen": "off", "probes": "off",
-            "api": f"http://127.0.0.1:{_closed_port()}", "access_log": "off",
+            "api": f"http://127.0.0.1:{closed_port()}", "access_log": "off",
             "allow_loopback_pods": True, "lookup_timeout": "15s", **settings}
 
 

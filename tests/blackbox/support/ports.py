@@ -1,5 +1,6 @@
 """Ports for programs that must be told where to listen."""
 
+import functools
 import random
 import socket
 
@@ -22,6 +23,12 @@ def free_port() -> int:
             continue
         _claims.append(claim)
         return port
+
+
+@functools.cache
+def closed_port() -> int:
+    """Nothing ever listens here. It stays the same, so settings that name it can be shared."""
+    return free_port()
 
 
 def is_listening(port: int, host: str = "127.0.0.1") -> bool:

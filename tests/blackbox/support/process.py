@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from .wait import PATIENCE, wait_for
+from .wait import PATIENCE, becomes_readable, wait_for
 
 
 def tool(name: str) -> str:
@@ -24,6 +24,23 @@ def run_tool(name: str, *arguments: object) -> bytes:
                           timeout=4 * PATIENCE)
     assert done.returncode == 0, f"{name} exited with {done.returncode}: {done.stderr!r}"
     return done.stdout
+
+
+def wait_exit(handle: int) -> None:
+    assert becomes_readable(handle), "the process did not exit"
+
+
+@contextlib.contextmanager
+def adopted(pid: int) -> Iterator[int]:
+    """A pidfd for an upgrade's successor, which is not our child. It is ended with the block."""
+    handle = os.pidfd_open(pid)
+    try:
+        yield handle
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            signal.pidfd_send_signal(handle, signal.SIGINT)
+        wait_exit(handle)
+        os.close(handle)
 
 
 class Process:

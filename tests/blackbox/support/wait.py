@@ -1,5 +1,6 @@
 """Waiting on conditions."""
 
+import select
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -17,6 +18,13 @@ def wait_for(condition: Callable[[], T], what: str, timeout: float = PATIENCE) -
         assert time.monotonic() < deadline, f"waited {timeout} s for {what}"
         time.sleep(0.01)
     return result
+
+
+def becomes_readable(descriptor: int, timeout: float = PATIENCE) -> bool:
+    """Not by select(), which fails from descriptor 1024 on: each claimed port holds one."""
+    poll = select.poll()
+    poll.register(descriptor, select.POLLIN)
+    return bool(poll.poll(1000 * timeout))
 
 
 def holds_for(condition: Callable[[], object], what: str, seconds: float) -> None:

@@ -1,9 +1,7 @@
 """Three replicas, and HAProxy with the example configuration."""
 
 import contextlib
-import os
 import re
-import select
 import signal
 from collections.abc import Callable
 from pathlib import Path
@@ -13,8 +11,8 @@ from ..client import Client
 from ..environment import ROOT
 from ..gateway import Gateway
 from ..ports import free_port, is_listening
-from ..process import Process, tool
-from ..wait import PATIENCE, wait_for
+from ..process import Process, adopted, tool
+from ..wait import wait_for
 
 ADMIN_TOKEN = "the-control-planes-token"
 
@@ -67,20 +65,7 @@ class Replica:
         return self.gateway.log[start:]
 
     def _adopt(self, pid: int) -> None:
-        """After an upgrade the process is not our child, so it is held by a descriptor."""
-        self._process = os.pidfd_open(pid)
-        self._cleanup.callback(_end, self._process)
-
-
-def wait_exit(process: int) -> None:
-    assert select.select([process], [], [], PATIENCE)[0], "a drained process did not exit"
-
-
-def _end(process: int) -> None:
-    with contextlib.suppress(ProcessLookupError):
-        signal.pidfd_send_signal(process, signal.SIGINT)
-    wait_exit(process)
-    os.close(process)
+        self._process = self._cleanup.enter_context(adopted(pid))
 
 
 class Balancer(Process):
