@@ -12,6 +12,7 @@
 #include "http/syntax.h"
 #include "net/loop.h"
 #include "proxy/access.h"
+#include "proxy/dialect.h"
 #include "proxy/forward.h"
 #include "proxy/plan.h"
 #include "proxy/remote.h"
@@ -27,6 +28,7 @@ struct inquiry {
     struct head request; /* its text is in the call's body and memory */
     struct http_peer peer;
     struct target target;
+    const char *key_prefix; /* of the key that holds the record, if any does */
     struct route *route;
 
     struct stream next_hop; /* catches the head that the proxy would send */
@@ -204,6 +206,26 @@ static void leave_to_remote(struct inquiry *inquiry)
     task_schedule(&inquiry->answer);
 }
 
+static void stop_at_miss(struct inquiry *inquiry, bool has_record)
+{
+    const struct route_format *format = admin_route_table(inquiry->call->context)->format;
+    const struct dialect *dialect = admin_proxy_options(inquiry->call->context)->dialect;
+    struct slice id = target_id(&inquiry->target);
+    struct error why;
+
+    if (has_record) {
+        error_set(&why, "the record at %s%.*s has no address, or its sandbox was killed",
+                  inquiry->key_prefix, SLICE_ARGS(id));
+    } else {
+        error_set(&why, "there is no route at %s%.*s", format->key_prefix, SLICE_ARGS(id));
+        if (format->old_key_prefix != NULL)
+            error_set(&why, "%s or %s%.*s", why.text, format->old_key_prefix, SLICE_ARGS(id));
+        if (dialect->miss_wakes && dialect->on_miss != NULL)
+            error_set(&why, "%s; a request would first ask the platform to resume it", why.text);
+    }
+    stop(inquiry, "route", FAILURE_NOT_FOUND, why.text);
+}
+
 static void on_record(void *owner, const struct store_reply *reply)
 {
     struct inquiry *inquiry = owner;
@@ -221,18 +243,44 @@ static void on_record(void *owner, const struct store_reply *reply)
 
     if (result == RECORD_NO_ROUTE && remote_is_set(admin_proxy_options(inquiry->call->context))) {
         leave_to_remote(inquiry);
-    } else if (result == RECORD_NO_ROUTE ||
-               !caller_owns(inquiry->call->caller, route == NULL ? NULL : route_owner(route))) {
-        error_set(&error, "there is no route at %s%.*s", table->format->key_prefix, SLICE_ARGS(id));
-        stop(inquiry, "route", FAILURE_NOT_FOUND, error.text);
+    } else if (!caller_owns(inquiry->call->caller, route == NULL ? NULL : route_owner(route))) {
+        stop_at_miss(inquiry, false);
+    } else if (result == RECORD_NO_ROUTE) {
+        stop_at_miss(inquiry, reply->result == STORE_OK);
     } else if (result == RECORD_UNREADABLE) {
         stop(inquiry, "route", FAILURE_RECORD_UNREADABLE, error.text);
     } else {
-        add_step(inquiry, "route", true, "found at %s%.*s", table->format->key_prefix,
-                 SLICE_ARGS(id));
+        add_step(inquiry, "route", true, "found at %s%.*s", inquiry->key_prefix, SLICE_ARGS(id));
         report(inquiry, "route", route_view(table, id, &reply->value, route));
         follow_route(inquiry);
     }
+}
+
+/* Gives done the whole record, or with is_bare only what is at its first key. */
+static void read_record(struct inquiry *inquiry, bool is_bare, store_done_fn *done)
+{
+    const struct route_table *table = admin_route_table(inquiry->call->context);
+    struct buffer key = { 0 };
+
+    buffer_printf(&key, "%s%.*s", table->format->key_prefix,
+                  SLICE_ARGS(target_id(&inquiry->target)));
+    if (key.failed || !(is_bare ? store_get_hash(table->store, buffer_view(&key), done, inquiry)
+                                : route_table_read(table, buffer_view(&key), done, inquiry)))
+        stop(inquiry, "route", FAILURE_OVERLOADED, NULL);
+    buffer_clear(&key);
+}
+
+/* A gathered record does not say which of two keys it came from. */
+static void on_first_key(void *owner, const struct store_reply *reply)
+{
+    struct inquiry *inquiry = owner;
+
+    if (reply->result == STORE_ABSENT)
+        inquiry->key_prefix = admin_route_table(inquiry->call->context)->format->old_key_prefix;
+    if (reply->result == STORE_UNAVAILABLE)
+        on_record(inquiry, reply);
+    else
+        read_record(inquiry, false, on_record);
 }
 
 static void find_route(struct inquiry *inquiry)
@@ -240,16 +288,16 @@ static void find_route(struct inquiry *inquiry)
     static const char *const sources[] = {
         [TARGET_BY_HOST] = "host", [TARGET_BY_HEADERS] = "headers", [TARGET_BY_PATH] = "path"
     };
-    const struct route_table *table = admin_route_table(inquiry->call->context);
+    const struct route_format *format = admin_route_table(inquiry->call->context)->format;
     const struct target *target = &inquiry->target;
-    struct buffer key = { 0 };
 
     add_step(inquiry, "target", true, "port %u of sandbox %.*s, named by the %s", target->port,
              SLICE_ARGS(target_id(target)), sources[target->source]);
-    buffer_printf(&key, "%s%.*s", table->format->key_prefix, SLICE_ARGS(target_id(target)));
-    if (key.failed || !route_table_read(table, buffer_view(&key), on_record, inquiry))
-        stop(inquiry, "route", FAILURE_OVERLOADED, NULL);
-    buffer_clear(&key);
+    inquiry->key_prefix = format->key_prefix;
+    if (format->old_key_prefix != NULL)
+        read_record(inquiry, true, on_first_key);
+    else
+        read_record(inquiry, false, on_record);
 }
 
 static void find_target(struct inquiry *inquiry)

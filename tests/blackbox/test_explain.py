@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from support import cube
 from support.admin import Admin
 from support.http2 import Http2
 from support.ports import free_port
@@ -78,6 +79,30 @@ def test_a_node_that_fails(admin, redis, sandbox, background, act, words):
     assert exchange.head.host == route.host
     act(exchange)
     assert not report.result()["ok"] and words in details(report.result())["upstream"]
+
+
+@pytest.mark.parametrize("prefix", [cube.KEY, cube.OLD_KEY])
+def test_it_names_the_key_that_holds_cubes_record(shared_gateway, redis, start_sandbox, prefix):
+    admin = Admin(shared_gateway(**cube.settings()))
+    record = cube.put(redis, start_sandbox(handler=lambda exchange: exchange.respond()),
+                      prefix=prefix)
+    assert details(admin.explain(record.host))["route"] == f"found at {record.key}"
+
+    redis.client.set(cube.STATE_KEY + record.id, "killed")
+    killed = admin.explain(record.host)
+    assert killed["error"]["reason"] == "sandbox_not_found"
+    assert f"the record at {record.key} " in details(killed)["route"]
+    assert "killed" in details(killed)["route"]
+
+    redis.client.delete(record.key)
+    assert details(admin.explain(record.host))["route"].endswith(
+        f"no route at {cube.KEY}{record.id} or {cube.OLD_KEY}{record.id}")
+
+
+def test_it_says_when_a_request_would_first_try_a_resume(start_gateway):
+    gateway = start_gateway(profile="e2b",
+                            env={"API_INTERNAL_GRPC_ADDRESS": f"127.0.0.1:{free_port()}"})
+    assert "resume" in details(Admin(gateway).explain(f"3000-iabsent.{DOMAIN}"))["route"]
 
 
 def test_the_control_plane(start_gateway, start_sandbox):
