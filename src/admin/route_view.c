@@ -24,6 +24,7 @@ json_t *route_view_of_fields(struct slice id, json_t *fields, uint64_t ttl_ms)
     /* Whoever wrote straight to the store may have used these names for something else. */
     json_object_del(fields, "ttl");
     json_object_del(fields, "token");
+    json_object_del(fields, "unreadable");
     if (json_object_update_missing(view, fields) != 0 ||
         (ttl_ms > 0 && json_object_set_new(
                            view, "ttl", json_integer((json_int_t)((ttl_ms + 999) / 1000))) != 0)) {

@@ -190,6 +190,12 @@ def test_an_unreadable_record_is_shown_as_such_and_can_be_removed(shared_gateway
     assert admin.delete(id).status == 204
 
 
+def test_a_sound_record_cannot_pass_for_an_unreadable_one(shared_gateway, id):
+    admin = Admin(shared_gateway())
+    admin.put(id, address="10.0.0.1", unreadable="nothing to see")
+    assert admin.routes(f"prefix={id}")[id] == {"id": id, "address": "10.0.0.1"}
+
+
 def test_a_platforms_table_is_read_but_never_written(shared_gateway, redis, id):
     admin = Admin(shared_gateway(profile="e2b"))
     redis.client.set(f"sandbox:catalog:{id}", json.dumps(
