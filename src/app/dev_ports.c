@@ -1,6 +1,7 @@
 #include "app/dev_ports.h"
 
 #include <errno.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "app/sources.h"
@@ -68,6 +69,8 @@ void dev_ports_explain(const struct settings *settings, struct error *error)
     uint16_t suggestion = 0;
     size_t count = 0;
 
+    if (strstr(error->text, strerror(EADDRINUSE)) == NULL)
+        return;
     LIST_EACH (link, &settings->assignments) {
         const struct endpoint *endpoint = settings_endpoint_at(link);
 

@@ -4,7 +4,7 @@
 
 #include "app/settings.h"
 
-/* After a failed start. If ports are taken, replaces the error with one that names free ones. */
+/* After a failed start. If a taken port was the cause, the error comes to name free ones. */
 void dev_ports_explain(const struct settings *settings, struct error *error);
 
 #endif

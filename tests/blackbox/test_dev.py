@@ -114,6 +114,15 @@ def test_a_taken_port_gets_a_hint(tmp_path, cleanup, taken):
     assert len(offered - set(ports.values())) == len(taken)
 
 
+def test_a_taken_port_hides_no_other_error(tmp_path, cleanup):
+    port = free_port()
+    cleanup.enter_context(listen(port=port))
+    done = run_sandgate(tmp_path, "dev", f"--listen=localhost:{port}", "--admin=off",
+                        "--domain=localhost", "--listen-tls", f"localhost:{free_port()}")
+    assert done.returncode == 1
+    assert "another program" not in done.stderr and "localhost" in done.stderr
+
+
 @pytest.mark.parametrize("words", [["npm", "test"], ["env", "--", "true"], ["--"]])
 def test_a_slip_in_the_command_line_is_named(tmp_path, words):
     done = run_sandgate(tmp_path, "dev", *words)
