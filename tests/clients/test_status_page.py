@@ -169,6 +169,15 @@ def test_an_owner_sees_only_its_own(browser, admin):
     assert "theirs" not in in_page(browser, "document.body.textContent")
 
 
+def test_a_scan_for_ids_pushes_no_sandboxs_error_off_the_page(browser, admin):
+    admin.put("real", address="10.0.0.1", state="paused")
+    client = admin.gateway.client()
+    for id in "real", *(f"absent{number}" for number in range(200)):
+        client.get(f"3000-{id}.{DOMAIN}")
+    open_page(browser, admin)
+    expect(browser, "#errors tr", "3000-real")
+
+
 def test_a_platforms_table_then_an_outage_then_no_gateway(browser, start_admin, start_redis):
     server = start_redis()
     server.client.set("sandbox:catalog:iabc", json.dumps(

@@ -8,6 +8,8 @@ import { bytes, find, make, short, show, span, state, whole } from './view.js'
 const REFRESH_MS = 1000
 const NODES_REFRESH_MS = 3000
 const NODES_MAX = 500
+// All that the gateway keeps, or a scan for IDs would push the sandboxes' errors off the page.
+const ERRORS_MAX = 200
 
 const main = find('main')
 
@@ -164,7 +166,8 @@ function askForToken(refusal = '') {
 
 async function refresh(own) {
   try {
-    const [status, errors] = await Promise.all([call('status', { after: lastSampleEnd() }), call('errors')])
+    const [status, errors] = await Promise.all([call('status', { after: lastSampleEnd() }),
+                                                call('errors', { limit: ERRORS_MAX })])
 
     if (own !== session) return
     showStatus(status)
