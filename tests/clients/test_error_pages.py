@@ -48,18 +48,36 @@ def test_a_closed_port_reloads_once_when_the_app_is_up(browser, gateway, closed,
     assert in_page(browser, "location.hash") == "#part"
 
 
-def test_it_asks_ever_less_often_and_then_gives_up(browser, gateway, closed):
-    # Each pause is noted, and then skipped.
+def skip_pauses(browser):
+    """Each is noted in the page's `pauses`."""
     browser.do("""page.addInitScript(() => {
         const real = setTimeout
         window.pauses = []
         window.setTimeout = (then, ms) => real(then, 0 * pauses.push(ms))
     })""")
+
+
+def wait_for_the_end(browser):
+    browser.do("page.getByText('No longer checking').waitFor({timeout: 15000})")
+
+
+def test_it_asks_ever_less_often_and_then_gives_up(browser, gateway, closed):
+    skip_pauses(browser)
     visit(browser, url(gateway, closed().id))
-    wait_for(lambda: "No longer checking" in in_page(browser, "document.body.innerText"), "the end")
+    wait_for_the_end(browser)
     pauses = in_page(browser, "pauses")
     assert pauses == sorted(pauses) and (pauses[0], pauses[-1]) == (500, 5000)
     assert 500_000 < sum(pauses) <= 600_000
+
+
+def test_reloads_that_lead_back_to_it_come_to_an_end(browser, gateway, closed):
+    # As an ingress does that answers every OPTIONS itself, for CORS.
+    browser.do("""page.route('**', (route) => route.request().method() === 'OPTIONS'
+        ? route.fulfill({status: 204}) : route.continue())""")
+    skip_pauses(browser)
+    browser.do(f"page.goto('{url(gateway, closed().id)}', {{waitUntil: 'commit'}})")
+    wait_for_the_end(browser)
+    assert len(seen(browser, "documents")) == 4
 
 
 def test_a_sandbox_that_ends_meanwhile_gets_that_page(browser, gateway, redis, closed):

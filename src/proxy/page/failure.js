@@ -2,6 +2,8 @@
 // a link that works only once is not spent.
 const LONGEST_PAUSE_MS = 5000
 const PATIENCE_MS = 10 * 60 * 1000
+const RELOADS_MAX = 3
+const KEY = 'sandgate-reloaded'
 // A reload would not show these: they come from asking by script, as in a frame without cookies.
 const REFUSALS = ['cross_site', 'link_invalid', 'token_missing']
 
@@ -26,8 +28,21 @@ async function ask() {
   return reply.status >= 502 && reply.status <= 504 ? 'wait' : 'reload'
 }
 
+// Something on the way may answer every OPTIONS itself, and then each reload leads back here.
+// Returns how many in a row have. Where storage is refused, that cannot be known.
+function countReloads() {
+  try {
+    const [count, time] = JSON.parse(sessionStorage[KEY] ?? '[]')
+    delete sessionStorage[KEY]
+    return Math.abs(performance.timeOrigin - time) < 1000 ? count : 0
+  } catch {
+    return null
+  }
+}
+
 async function run() {
-  let pause = 500
+  const reloads = countReloads()
+  let pause = reloads === null ? LONGEST_PAUSE_MS : 500
   let verdict = 'wait'
 
   watch.textContent = 'This page will reload by itself as soon as the app answers.'
@@ -39,7 +54,12 @@ async function run() {
     waited += performance.now() - began
     pause = Math.min(pause * 1.2, LONGEST_PAUSE_MS)
   }
-  if (verdict === 'reload') return location.reload()
+  if (verdict === 'reload' && reloads < RELOADS_MAX) {
+    try {
+      sessionStorage[KEY] = JSON.stringify([reloads + 1, Date.now()])
+    } catch {}
+    return location.reload()
+  }
   watch.className = 'over'
   watch.textContent = 'No longer checking. Reload the page to try again.'
 }
