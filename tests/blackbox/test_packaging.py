@@ -4,6 +4,7 @@ import os
 import pty
 import re
 import select
+import shutil
 import signal
 import subprocess
 
@@ -22,6 +23,21 @@ COMPLETIONS = CONF / "completions"
 
 def flags_in(text):
     return set(re.findall(r"^ +(--[a-z0-9-]+)", text, re.M))
+
+
+def test_bootstrap_runs_the_gateway_where_it_was_called(tmp_path):
+    """In a tree that is built already, so the tools have nothing to do."""
+    tree, tools = tmp_path / "tree", tmp_path / "tools"
+    for path, text in {tools / "dpkg-query": "echo installed", tools / "make": "",
+                       tree / "configure": "", tree / "build/Makefile": "",
+                       tree / "build/sandgate": 'pwd; echo "$0" "$@"'}.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"#!/bin/sh\n{text}\n")
+        path.chmod(0o755)
+    shutil.copy(ROOT / "bootstrap", tree)
+    said = subprocess.check_output(["tree/bootstrap", "run", "--upstream-ca", "ca.pem"], text=True,
+                                   cwd=tmp_path, env={"PATH": f"{tools}:{os.defpath}"})
+    assert said.splitlines() == [str(tmp_path), "tree/build/sandgate dev --upstream-ca ca.pem"]
 
 
 def candidates(directory, *words):
