@@ -1,7 +1,6 @@
 """Standing in for OpenKruise's sandbox-gateway: targets, states, errors, tokens and settings."""
 
 import datetime
-import secrets
 
 import pytest
 
@@ -12,7 +11,7 @@ from support.gateway import flags
 from support.kruise import kube, own_kube, pod  # noqa: F401
 from support.kube import (ACCESS_TOKEN, ID_LABEL, POOL, WANTS_JWT, host_of, id_of, outcome,
                           sandbox_object, wait_outcome)
-from support.ports import free_port
+from support.ports import free_port, own_address
 from support.redis_server import DOMAIN
 from support.sandbox import answer
 from support.wait import wait_for
@@ -33,10 +32,6 @@ def gateway(shared_gateway, kube):
 @pytest.fixture
 def get(gateway):
     return gateway.client().get
-
-
-def own_address():
-    return "127." + ".".join(str(1 + secrets.randbelow(254)) for _ in range(3))
 
 
 def in_seconds(seconds):

@@ -31,6 +31,11 @@ def closed_port() -> int:
     return free_port()
 
 
+def own_address() -> str:
+    """A loopback address for one server, where a platform leaves no choice of port."""
+    return "127." + ".".join(str(random.SystemRandom().randint(1, 254)) for _ in range(3))
+
+
 def is_listening(port: int, host: str = "127.0.0.1") -> bool:
     try:
         socket.create_connection((host, port), timeout=5).close()

@@ -79,11 +79,6 @@ class Execution:
         self.stream.send(json.dumps(output).encode() + b"\n")
 
 
-def own_address() -> str:
-    """A loopback address for one guest, where a platform leaves no choice of port."""
-    return "127." + ".".join(str(1 + secrets.randbelow(254)) for _ in range(3))
-
-
 class Guest:
     """A private sandbox. It answers health checks; the test takes other requests from accept().
 

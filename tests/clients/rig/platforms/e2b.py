@@ -4,9 +4,9 @@ import json
 from functools import cached_property
 from typing import Any
 
-from support.ports import free_port
+from support.ports import free_port, own_address
 
-from ..e2b import Guest, own_address
+from ..e2b import Guest
 from . import Platform
 
 

@@ -7,11 +7,12 @@ from typing import Any
 
 from support.certificates import Authority
 from support.kube import ACCESS_TOKEN, FakeKube, Json, sandbox_object
+from support.ports import own_address
 from support.redis_server import RedisServer
 from support.wait import wait_for
 
 from .. import DOMAIN
-from ..e2b import ENVD_PORT, Guest, own_address
+from ..e2b import ENVD_PORT, Guest
 from . import Platform
 
 
