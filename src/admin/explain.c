@@ -220,8 +220,9 @@ static void stop_at_miss(struct inquiry *inquiry, bool has_record)
         error_set(&why, "there is no route at %s%.*s", format->key_prefix, SLICE_ARGS(id));
         if (format->old_key_prefix != NULL)
             error_set(&why, "%s or %s%.*s", why.text, format->old_key_prefix, SLICE_ARGS(id));
-        if (dialect->miss_wakes && dialect->on_miss != NULL)
-            error_set(&why, "%s; a request would first ask the platform to resume it", why.text);
+        if (dialect->on_miss != NULL)
+            error_set(&why, "%s; a request would first ask the platform %s", why.text,
+                      dialect->miss_wakes ? "to resume it" : "whether it is paused or starting");
     }
     stop(inquiry, "route", FAILURE_NOT_FOUND, why.text);
 }

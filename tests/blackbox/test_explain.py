@@ -8,6 +8,8 @@ import pytest
 from support import cube
 from support.admin import Admin
 from support.http2 import Http2
+from support.kruise import kube  # noqa: F401
+from support.kube import host_of, outcome, sandbox_object
 from support.ports import free_port
 from support.redis_server import DOMAIN, new_id
 
@@ -103,6 +105,15 @@ def test_it_says_when_a_request_would_first_try_a_resume(start_gateway):
     gateway = start_gateway(profile="e2b",
                             env={"API_INTERNAL_GRPC_ADDRESS": f"127.0.0.1:{free_port()}"})
     assert "resume" in details(Admin(gateway).explain(f"3000-iabsent.{DOMAIN}"))["route"]
+
+
+def test_it_says_that_a_miss_may_be_a_paused_pod(start_gateway, kube):  # noqa: F811
+    paused = sandbox_object(spec={"paused": True})
+    kube.put(paused)
+    gateway = start_gateway(**kube.settings(admin_token="t"))
+    host = host_of(paused, 3000)
+    assert outcome(gateway.client().get(host)) == (502, "sandbox_paused")
+    assert "paused" in details(Admin(gateway, "t").explain(host))["route"]
 
 
 def test_the_control_plane(start_gateway, start_sandbox):
