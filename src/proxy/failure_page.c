@@ -134,7 +134,9 @@ void failure_page_write(struct head *reply, struct failure_wording *wording,
                   waits ? " class=waits" : "", reply->status, SLICE_ARGS(status));
     append_escaped(page, heading);
     buffer_append(page, SLICE("</h1>\n"));
-    if (report->detail != NULL && heading.data != wording->message) {
+    /* A missing token's detail is about the header, which the heading leaves out. */
+    if (report->detail != NULL && heading.data != wording->message &&
+        report->failure != FAILURE_TOKEN_MISSING) {
         buffer_append(page, SLICE("<p class=cause>"));
         append_escaped(page, slice_of(report->detail));
     }

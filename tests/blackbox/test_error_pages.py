@@ -7,6 +7,7 @@ import re
 
 import pytest
 
+from support import cube
 from support.access import NAVIGATION
 from support.admin import Admin
 from support.e2b import Api, unlisted
@@ -40,6 +41,15 @@ def test_a_page_does_not_reload_a_form_or_where_waiting_is_no_use(gateway, close
                  client.get(f"3000-{new_id()}.{DOMAIN}", "/", NAVIGATION)):
         assert page.status == 502 and b"<h1>" in page.body and b"<script" not in page.body
         assert "script-src" not in page.headers.get("content-security-policy")
+
+
+def test_a_private_page_has_no_remark_on_words_that_it_leaves_out(shared_gateway, redis,
+                                                                  start_sandbox):
+    client = shared_gateway(**cube.settings()).client()
+    host = cube.put(redis, start_sandbox(), **cube.private("t")).host
+    assert b"needs it" in client.get(host).body
+    page = client.get(host, "/", NAVIGATION).body
+    assert b"<h1>The sandbox is private</h1>" in page and b"needs it" not in page
 
 
 def test_dev_gives_commands_and_serve_does_not(gateway, start_gateway):
