@@ -1,7 +1,6 @@
 """`sandgate dev -- PROGRAM`, which should behave as the program alone would."""
 
 import os
-import select
 import shlex
 import signal
 import subprocess
@@ -14,7 +13,7 @@ from support.environment import BINARY
 from support.gateway import clean_environment
 from support.ports import free_port, is_listening, listen
 from support.sandbox import answer
-from support.wait import PATIENCE, wait_for
+from support.wait import PATIENCE, becomes_readable, wait_for
 
 REPORTER = """
 import os, signal, sys
@@ -54,7 +53,7 @@ def finish(process, given=""):
 def read_until(descriptor, text):
     seen = ""
     while text not in seen:
-        assert select.select([descriptor], [], [], 2 * PATIENCE)[0], f"no {text!r} in {seen!r}"
+        assert becomes_readable(descriptor, 2 * PATIENCE), f"no {text!r} in {seen!r}"
         piece = os.read(descriptor, 4096)
         assert piece, f"no {text!r} in {seen!r}"
         seen += piece.decode()

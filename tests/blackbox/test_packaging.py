@@ -3,7 +3,6 @@
 import os
 import pty
 import re
-import select
 import shutil
 import signal
 import subprocess
@@ -15,7 +14,7 @@ from support.command import run_sandgate
 from support.environment import BINARY, ROOT
 from support.gateway import clean_environment
 from support.ports import free_port
-from support.wait import PATIENCE, wait_for
+from support.wait import becomes_readable, wait_for
 
 CONF = ROOT / "conf"
 COMPLETIONS = CONF / "completions"
@@ -120,7 +119,7 @@ def test_tab_completes_on_a_terminal(tmp_path, shell_environment, cleanup, shell
         os.write(terminal, keys.encode() + b"\n")
         screen = b""
         while not re.search(rb"\n[^\n]*ready>", screen):
-            assert select.select([terminal], [], [], PATIENCE)[0], screen
+            assert becomes_readable(terminal), screen
             screen += os.read(terminal, 4096)
         return screen.decode()
 
