@@ -154,7 +154,7 @@ struct listing {
 static void on_page(void *owner, const struct store_reply *reply)
 {
     struct listing *listing = owner;
-    uint64_t number;
+    uint64_t number = 0;
 
     assert_int_equal(reply->result, STORE_OK);
     for (size_t i = 0; i < reply->key_count; i++) {
