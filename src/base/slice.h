@@ -96,6 +96,18 @@ static inline char *slice_copy(char *to, struct slice text)
     return to + text.size;
 }
 
+/* Takes the first byte, or a whole "%XX", off *rest, which is not empty. True for the second. */
+static inline bool slice_take_unescaped(struct slice *rest, char *byte)
+{
+    const char *at = rest->data;
+    bool is_escape =
+        at[0] == '%' && rest->size >= 3 && hex_value(at[1]) >= 0 && hex_value(at[2]) >= 0;
+
+    *byte = (char)(is_escape ? hex_value(at[1]) * 16 + hex_value(at[2]) : at[0]);
+    *rest = slice_skip(*rest, is_escape ? 3 : 1);
+    return is_escape;
+}
+
 static inline size_t size_min(size_t a, size_t b)
 {
     return a < b ? a : b;

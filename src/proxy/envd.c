@@ -18,12 +18,9 @@ static struct segment take_segment(struct slice *path, bool encoded_slash_separa
     struct segment segment = { .size = 0 };
 
     while (path->size > 0) {
-        const char *at = path->data;
-        bool encoded =
-            at[0] == '%' && path->size >= 3 && hex_value(at[1]) >= 0 && hex_value(at[2]) >= 0;
-        char c = (char)(encoded ? hex_value(at[1]) * 16 + hex_value(at[2]) : at[0]);
+        char c;
+        bool encoded = slice_take_unescaped(path, &c);
 
-        *path = slice_skip(*path, encoded ? 3 : 1);
         if (c == '/' && (!encoded || encoded_slash_separates))
             break;
         if (segment.size < SEGMENT_MAX)

@@ -1,6 +1,5 @@
 #include "store/url.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/un.h>
@@ -58,18 +57,11 @@ static bool unescape(struct slice text, char *to, size_t room, const char *what,
 {
     size_t size = 0;
 
-    for (size_t i = 0; i < text.size; i++) {
-        char c = text.data[i];
+    while (text.size > 0) {
+        char c;
 
-        if (c == '%') {
-            char digits[3] = { 0 };
-
-            slice_copy(digits, slice_first(slice_skip(text, i + 1), 2));
-            c = (char)strtol(digits, NULL, 16);
-            if (!isxdigit((uint8_t)digits[0]) || !isxdigit((uint8_t)digits[1]) || c == '\0')
-                return error_set(error, "the %s has a bad escape; write %% as %%25", what);
-            i += 2;
-        }
+        if (slice_take_unescaped(&text, &c) ? c == '\0' : c == '%')
+            return error_set(error, "the %s has a bad escape; write %% as %%25", what);
         if (size + 1 == room)
             return error_set(error, "the %s is longer than %zu bytes", what, room - 1);
         to[size++] = c;

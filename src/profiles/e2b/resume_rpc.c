@@ -123,13 +123,10 @@ static void read_message(struct slice text, char message[RESUME_MESSAGE_SIZE])
     size_t size = 0;
 
     while (text.size > 0 && size < RESUME_MESSAGE_SIZE - 1) {
-        bool is_escape = text.size >= 3 && text.data[0] == '%' && hex_value(text.data[1]) >= 0 &&
-                         hex_value(text.data[2]) >= 0;
-        int byte = is_escape ? hex_value(text.data[1]) * 16 + hex_value(text.data[2])
-                             : (unsigned char)text.data[0];
+        char byte;
 
+        slice_take_unescaped(&text, &byte);
         message[size++] = (char)(byte >= ' ' && byte <= '~' ? byte : '?');
-        text = slice_skip(text, is_escape ? 3 : 1);
     }
     while (size > 0 && message[size - 1] == ' ')
         size--;
