@@ -7,6 +7,7 @@
 #include "profiles/e2b/errors.h"
 #include "profiles/e2b/health.h"
 #include "profiles/e2b/resumer.h"
+#include "proxy/plan.h"
 
 struct e2b {
     const struct settings *started;
@@ -81,11 +82,7 @@ static bool adapt(struct dialect *dialect, const struct settings *settings, stru
 static struct dial_target server_at(const struct http_origin *origin,
                                     const struct proxy_options *options)
 {
-    return (struct dial_target){ .host = origin->host,
-                                 .port = origin->port,
-                                 .guard = GUARD_NONE,
-                                 .timeout_ms = options->connect_timeout_ms,
-                                 .tls.context = origin->tls ? options->upstream_tls : NULL };
+    return plan_server(options, &(struct named_server){ origin->host, origin->port, origin->tls });
 }
 
 static bool start(void *state, struct platform_parts *parts, struct error *error)

@@ -67,10 +67,10 @@ static bool load_ticket_secrets(struct snapshot *snapshot, struct error *error)
     return true;
 }
 
-static struct api_options server_of(const struct http_origin *origin)
+static struct named_server server_of(const struct http_origin *origin)
 {
-    return (struct api_options){ origin->host[0] == '\0' ? NULL : origin->host, origin->port,
-                                 origin->tls };
+    return (struct named_server){ origin->host[0] == '\0' ? NULL : origin->host, origin->port,
+                                  origin->tls };
 }
 
 static bool load_proxy_options(struct snapshot *snapshot, struct error *error)

@@ -8,7 +8,8 @@
 #include "base/address.h"
 #include "proxy/dialect.h"
 
-struct api_options {
+/* One that the settings name. */
+struct named_server {
     const char *host; /* NULL when there is none; an IPv6 address has no brackets */
     uint16_t port;
     bool tls;
@@ -26,10 +27,10 @@ struct proxy_options {
     const char *const *domains;
     size_t domain_count;
     bool path_routing;
-    struct api_options api;
+    struct named_server api;
     struct {
         const char *domain; /* NULL outside remote mode, which needs a domain of ours and an api */
-        struct api_options gateway;
+        struct named_server gateway;
         bool fronts_api; /* api is that gateway, which knows it as api.<domain> */
     } remote;
 
@@ -49,7 +50,7 @@ struct proxy_options {
     bool shared_cookies;
     uint64_t max_requests; /* for a route that sets none */
 
-    struct api_options resume;
+    struct named_server resume;
     const char *resume_path;
     const char *resume_token; /* may be NULL */
     uint64_t wake_timeout_ms;

@@ -39,13 +39,19 @@ enum failure plan_route(const struct head *request, const struct proxy_options *
     return dial->port == 0 ? FAILURE_PORT_NOT_OPEN : FAILURE_NONE;
 }
 
+struct dial_target plan_server(const struct proxy_options *options,
+                               const struct named_server *server)
+{
+    return (struct dial_target){ .host = server->host,
+                                 .port = server->port,
+                                 .guard = GUARD_NONE,
+                                 .timeout_ms = options->connect_timeout_ms,
+                                 .tls.context = server->tls ? options->upstream_tls : NULL };
+}
+
 enum failure plan_api(const struct proxy_options *options, struct dial_target *dial)
 {
-    *dial = (struct dial_target){ options->api.host,
-                                  options->api.port,
-                                  GUARD_NONE,
-                                  options->connect_timeout_ms,
-                                  { options->api.tls ? options->upstream_tls : NULL } };
+    *dial = plan_server(options, &options->api);
     /* A reload may take the setting away between two attempts. */
     return dial->host == NULL ? FAILURE_API_UNREACHABLE : FAILURE_NONE;
 }

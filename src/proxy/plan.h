@@ -14,6 +14,9 @@ enum failure plan_target(const struct head *request, const struct proxy_options 
 enum failure plan_route(const struct head *request, const struct proxy_options *options,
                         const struct target *target, const struct route *route,
                         struct dial_target *dial, const char **detail);
+/* The operator chose it, so no address is guarded against. */
+struct dial_target plan_server(const struct proxy_options *options,
+                               const struct named_server *server);
 /* For a target whose source is TARGET_API. */
 enum failure plan_api(const struct proxy_options *options, struct dial_target *dial);
 

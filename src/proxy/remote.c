@@ -9,6 +9,7 @@
 #include "proxy/access.h"
 #include "proxy/initiator.h"
 #include "proxy/json_domain.h"
+#include "proxy/plan.h"
 
 /* How one side spells the address of a sandbox. */
 struct side {
@@ -35,7 +36,7 @@ typedef void field_fn(const struct translator *translator, const struct field *f
 static void write_host(char host[REMOTE_HOST_SIZE], const struct proxy_options *options,
                        const struct target *target)
 {
-    const struct api_options *api = &options->api;
+    const struct named_server *api = &options->api;
 
     if (target->source != TARGET_API)
         snprintf(host, REMOTE_HOST_SIZE, "%u-%.*s.%s", target->port, SLICE_ARGS(target_id(target)),
@@ -46,8 +47,8 @@ static void write_host(char host[REMOTE_HOST_SIZE], const struct proxy_options *
         http_authority_format(api->host, api->port, api->tls, host);
 }
 
-static const struct api_options *server_for(const struct proxy_options *options,
-                                            const struct target *target)
+static const struct named_server *server_for(const struct proxy_options *options,
+                                             const struct target *target)
 {
     return target->source == TARGET_API ? &options->api : &options->remote.gateway;
 }
@@ -55,9 +56,8 @@ static const struct api_options *server_for(const struct proxy_options *options,
 struct dial_target remote_plan(const struct proxy_options *options, const struct target *target,
                                char host[REMOTE_HOST_SIZE])
 {
-    const struct api_options *server = server_for(options, target);
-    struct dial_target dial = { server->host, server->port, GUARD_NONE,
-                                options->connect_timeout_ms };
+    const struct named_server *server = server_for(options, target);
+    struct dial_target dial = plan_server(options, server);
     bool is_virtual = target->source != TARGET_API || options->remote.fronts_api;
 
     write_host(host, options, target);
