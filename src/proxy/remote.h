@@ -16,6 +16,12 @@ static inline bool remote_is_set(const struct proxy_options *options)
     return options->remote.domain != NULL;
 }
 
+/* The API, or else the remote gateway. */
+const struct named_server *remote_server(const struct proxy_options *options,
+                                         const struct target *target);
+/* The target's name on the remote side. */
+void remote_write_host(char host[REMOTE_HOST_SIZE], const struct proxy_options *options,
+                       const struct target *target);
 /* Where to connect, and the Host to send there. The result points into host and the options. */
 struct dial_target remote_plan(const struct proxy_options *options, const struct target *target,
                                char host[REMOTE_HOST_SIZE]);
