@@ -1,9 +1,9 @@
 /* What an HTTP/2 connection does in either role, on top of nghttp2. h2_server.c and h2_client.c
  * embed a session and its streams, and deal with heads and with when to close.
  *
- * nghttp2 runs only from the loop: on input, and in one task at the end of a turn that sends what
- * the turn has submitted. A stream is freed when both nghttp2 and its owner have closed it, and a
- * session after its last stream. */
+ * nghttp2 runs only from the loop: on input, and in a task that sends what a turn has submitted,
+ * at its end or, if that is much, from the line for bulk. A stream is freed when both nghttp2 and
+ * its owner have closed it, and a session after its last stream. */
 #ifndef SANDGATE_HTTP_H2_H
 #define SANDGATE_HTTP_H2_H
 
@@ -16,6 +16,8 @@
 
 enum {
     H2_FRAME_HEADER_SIZE = 9,
+    /* Each frame is noise, and progress makes up for a few. */
+    H2_NOISE_PER_PROGRESS = 8,
     /* After this much data, a session lets others have the thread. */
     H2_SEND_AT_ONCE = BUFFER_BULK + BUFFER_BULK / 4
 };
@@ -136,13 +138,21 @@ void h2_session_end(struct h2_session *session, enum cut cut, const char *why);
 void h2_session_abandon(struct h2_session *session, uint32_t error_code, const char *why);
 /* Counts work that the peer caused for nothing; too much of it ends the session. */
 void h2_session_add_noise(struct h2_session *session, uint32_t amount);
-void h2_session_credit_progress(struct h2_session *session);
+
+static inline void h2_session_credit_progress(struct h2_session *session)
+{
+    session->noise = (uint32_t)size_minus(session->noise, H2_NOISE_PER_PROGRESS);
+}
 
 /* How much memory the heads of one direction may hold while they wait. */
 static inline size_t h2_head_budget(const struct h2_session *session)
 {
     return buffer_memory_is_short() ? BUFFER_BULK : session->budget / 2;
 }
+
+/* h2_frames.c */
+
+void h2_set_callbacks(nghttp2_session_callbacks *callbacks);
 
 /* h2_screen.c */
 
