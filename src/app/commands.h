@@ -2,7 +2,7 @@
 #ifndef SANDGATE_APP_COMMANDS_H
 #define SANDGATE_APP_COMMANDS_H
 
-#include "app/cli.h"
+#include "app/cli/cli.h"
 
 typedef bool command_fn(const struct invocation *invocation, const struct settings *settings,
                         struct error *error);

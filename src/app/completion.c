@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "app/cli_arguments.h"
-#include "app/cli_commands.h"
+#include "app/cli/cli_arguments.h"
+#include "app/cli/cli_commands.h"
 
 struct line {
     char *const *words;

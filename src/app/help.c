@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "app/cli_commands.h"
+#include "app/cli/cli_commands.h"
 #include "app/completion.h"
 #include "app/manual.h"
 

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "app/cli_commands.h"
+#include "app/cli/cli_commands.h"
 #include "app/commands.h"
 #include "app/dev.h"
 #include "app/help.h"

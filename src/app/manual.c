@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
-#include "app/cli_arguments.h"
-#include "app/cli_commands.h"
+#include "app/cli/cli_arguments.h"
+#include "app/cli/cli_commands.h"
 #include "config.h"
 
 static const char opening[] =

@@ -3,10 +3,10 @@
 #ifndef SANDGATE_APP_SETTINGS_H
 #define SANDGATE_APP_SETTINGS_H
 
-#include "app/platform_cube.h"
-#include "app/platform_dev.h"
-#include "app/platform_e2b.h"
-#include "app/platform_kruise.h"
+#include "app/platforms/cube.h"
+#include "app/platforms/dev.h"
+#include "app/platforms/e2b.h"
+#include "app/platforms/kruise.h"
 #include "app/value.h"
 #include "base/list.h"
 #include "fleet/options.h"

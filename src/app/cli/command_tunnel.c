@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "admin/callers.h"
+#include "app/cli/tunnel_ends.h"
 #include "app/commands.h"
 #include "app/sources.h"
-#include "app/tunnel_ends.h"
 #include "app/whole_file.h"
 
 enum {

@@ -9,7 +9,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "app/tunnel_ends.h"
+#include "app/cli/tunnel_ends.h"
 #include "base/invariant.h"
 #include "net/loop.h"
 

@@ -2,7 +2,7 @@
 #ifndef SANDGATE_APP_TUNNEL_ENDS_H
 #define SANDGATE_APP_TUNNEL_ENDS_H
 
-#include "app/tunnel.h"
+#include "app/cli/tunnel.h"
 #include "app/value.h"
 
 /* One tunnel, on standard input and output. True if both directions ended in good order. */

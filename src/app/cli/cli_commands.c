@@ -1,9 +1,9 @@
-#include "app/cli_commands.h"
+#include "app/cli/cli_commands.h"
 
 #include <stdlib.h>
 
-#include "app/cli_arguments.h"
-#include "app/cli_session.h"
+#include "app/cli/cli_arguments.h"
+#include "app/cli/cli_session.h"
 #include "app/commands.h"
 #include "app/spelling.h"
 #include "base/invariant.h"

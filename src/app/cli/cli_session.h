@@ -2,7 +2,7 @@
 #ifndef SANDGATE_APP_CLI_SESSION_H
 #define SANDGATE_APP_CLI_SESSION_H
 
-#include "app/cli.h"
+#include "app/cli/cli.h"
 #include "http/client.h"
 
 /* Chooses the server and the token. Disconnect even after a failure. */

@@ -5,7 +5,7 @@
 
 #include "admin/json_text.h"
 #include "app/admin_tokens.h"
-#include "app/cli_session.h"
+#include "app/cli/cli_session.h"
 #include "app/sources.h"
 #include "net/guard.h"
 #include "net/loop.h"

@@ -5,7 +5,7 @@
 
 #include "admin/json_text.h"
 #include "admin/route_table.h"
-#include "app/cli_session.h"
+#include "app/cli/cli_session.h"
 #include "app/commands.h"
 #include "app/whole_file.h"
 #include "base/clock.h"

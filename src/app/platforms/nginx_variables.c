@@ -1,4 +1,4 @@
-#include "app/nginx_variables.h"
+#include "app/platforms/nginx_variables.h"
 
 #include "app/whole_file.h"
 

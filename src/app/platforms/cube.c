@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
-#include "app/cube_presets.h"
 #include "app/platform.h"
+#include "app/platforms/cube_presets.h"
 #include "app/settings.h"
 #include "base/invariant.h"
 #include "profiles/cube/dialect.h"

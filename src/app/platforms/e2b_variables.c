@@ -2,7 +2,7 @@
 #include <event2/http.h>
 #include <stdlib.h>
 
-#include "app/platform_e2b.h"
+#include "app/platforms/e2b.h"
 #include "base/invariant.h"
 #include "http/head.h"
 #include "store/url.h"

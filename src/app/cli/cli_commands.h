@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "app/cli.h"
+#include "app/cli/cli.h"
 
 enum {
     EXIT_USAGE = 2

@@ -1,4 +1,4 @@
-#include "app/tunnel.h"
+#include "app/cli/tunnel.h"
 
 #include <stdlib.h>
 

@@ -3,8 +3,8 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "app/cli/tunnel_ends.h"
 #include "app/machine.h"
-#include "app/tunnel_ends.h"
 #include "base/invariant.h"
 #include "base/log.h"
 #include "net/listener.h"

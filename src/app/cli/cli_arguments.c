@@ -1,4 +1,4 @@
-#include "app/cli_arguments.h"
+#include "app/cli/cli_arguments.h"
 
 #include <stdio.h>
 #include <stdlib.h>

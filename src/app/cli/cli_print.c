@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "admin/json_text.h"
-#include "app/cli.h"
+#include "app/cli/cli.h"
 
 enum {
     COLUMNS_MAX = 16,

@@ -2,7 +2,7 @@
 #ifndef SANDGATE_APP_CLI_ARGUMENTS_H
 #define SANDGATE_APP_CLI_ARGUMENTS_H
 
-#include "app/cli.h"
+#include "app/cli/cli.h"
 
 /* Those of every command that calls the API. */
 extern const struct cli_option cli_common_options[];

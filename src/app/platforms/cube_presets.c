@@ -1,4 +1,4 @@
-#include "app/cube_presets.h"
+#include "app/platforms/cube_presets.h"
 
 #include <event2/http.h>
 #include <inttypes.h>
@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "app/nginx_variables.h"
+#include "app/platforms/nginx_variables.h"
 #include "base/address.h"
 #include "base/invariant.h"
 
