@@ -68,3 +68,19 @@ struct slice slice_from_number(char space[DECIMAL_SIZE], uint64_t number)
     } while (number > 0);
     return (struct slice){ at, (size_t)(end - at) };
 }
+
+int slice_compare(struct slice a, struct slice b)
+{
+    if (a.size != b.size)
+        return a.size < b.size ? -1 : 1;
+    return a.size == 0 ? 0 : memcmp(a.data, b.data, a.size);
+}
+
+bool words_include(struct slice list, struct slice word)
+{
+    while (list.size > 0) {
+        if (slice_equals(slice_split(&list, ','), word))
+            return true;
+    }
+    return false;
+}

@@ -131,6 +131,10 @@ struct slice slice_trim(struct slice text);
 struct slice slice_trim_space(struct slice text);
 /* Takes what precedes the first separator (or all) off *rest, and drops the separator. */
 struct slice slice_split(struct slice *rest, char separator);
+/* Is the word one of those that commas separate in the list? */
+bool words_include(struct slice list, struct slice word);
+/* An order in which the shorter comes first, so numbers in digits sort by value. */
+int slice_compare(struct slice a, struct slice b);
 /* Digits only; false when there are none, or when the number is above max. */
 bool slice_to_number(struct slice digits, uint64_t max, uint64_t *number);
 /* The result points into space. */

@@ -237,19 +237,12 @@ void edit_counters(struct buffer *edits, const struct counters *counters, uint64
     end_line(edits);
 }
 
-static int compare_slices(struct slice a, struct slice b)
-{
-    if (a.size != b.size)
-        return a.size < b.size ? -1 : 1;
-    return a.size == 0 ? 0 : memcmp(a.data, b.data, a.size);
-}
-
 static int compare_runs(const void *left, const void *right)
 {
     const struct listed_run *a = left, *b = right;
-    int order = compare_slices(a->sandbox, b->sandbox);
+    int order = slice_compare(a->sandbox, b->sandbox);
 
-    return order != 0 ? order : compare_slices(a->execution, b->execution);
+    return order != 0 ? order : slice_compare(a->execution, b->execution);
 }
 
 const struct listed_run *report_sort(struct node_report *report)

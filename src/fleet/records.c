@@ -37,15 +37,6 @@ bool is_word(struct slice text)
     return text.size > 0 && text.size <= WORD_MAX;
 }
 
-bool words_include(struct slice list, struct slice word)
-{
-    while (list.size > 0) {
-        if (slice_equals(slice_split(&list, ','), word))
-            return true;
-    }
-    return false;
-}
-
 bool text_copy(char *to, size_t size, struct slice text)
 {
     if (text.size >= size)

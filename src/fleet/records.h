@@ -19,8 +19,6 @@ enum {
 
 /* 1 to WORD_MAX bytes of printable ASCII, without spaces or commas. */
 bool is_word(struct slice text);
-/* Is the word in this list, which has commas between its words? */
-bool words_include(struct slice list, struct slice word);
 /* Copies text and a NUL. False if they do not fit. */
 bool text_copy(char *to, size_t size, struct slice text);
 

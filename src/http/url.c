@@ -1,6 +1,8 @@
 #include "http/url.h"
 
+#include <event2/http.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "http/syntax.h"
 
@@ -41,4 +43,13 @@ const char *http_authority_format(const char *host, uint16_t port, bool tls,
     snprintf(text, HTTP_AUTHORITY_SIZE, strchr(host, ':') != NULL ? "[%s]%s" : "%s%s", host,
              suffix);
     return text;
+}
+
+void url_append_escaped(struct buffer *url, struct slice text)
+{
+    char *escaped = evhttp_uriencode(text.data, (ev_ssize_t)text.size, 0);
+
+    url->failed |= escaped == NULL;
+    buffer_append(url, slice_of(escaped));
+    free(escaped);
 }

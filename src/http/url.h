@@ -3,6 +3,7 @@
 #define SANDGATE_HTTP_URL_H
 
 #include "base/address.h"
+#include "base/buffer.h"
 
 struct http_origin {
     char host[HOST_NAME_SIZE]; /* empty when unset; an IPv6 address has no brackets */
@@ -25,5 +26,8 @@ enum {
 /* Without the scheme's own port, which some virtual hosts would not match. Returns text. */
 const char *http_authority_format(const char *host, uint16_t port, bool tls,
                                   char text[HTTP_AUTHORITY_SIZE]);
+
+/* Percent-encodes all but letters, digits and "-._~". */
+void url_append_escaped(struct buffer *url, struct slice text);
 
 #endif

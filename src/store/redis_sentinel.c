@@ -48,15 +48,6 @@ static struct slice property(const redisReply *pairs, struct slice name)
     return (struct slice){ 0 };
 }
 
-static bool has_flag(struct slice flags, struct slice flag)
-{
-    while (flags.size > 0) {
-        if (slice_equals(slice_split(&flags, ','), flag))
-            return true;
-    }
-    return false;
-}
-
 static bool parse_answer(const redisReply *state, const redisReply *address, struct answer *answer)
 {
     struct slice host = reply_text(reply_element(address, 0));
@@ -64,7 +55,7 @@ static bool parse_answer(const redisReply *state, const redisReply *address, str
     uint16_t port;
 
     /* While a failover runs, the address is the new primary's and the state still the old one's. */
-    answer->is_down = has_flag(property(state, SLICE("flags")), SLICE("o_down")) &&
+    answer->is_down = words_include(property(state, SLICE("flags")), SLICE("o_down")) &&
                       slice_equals(property(state, SLICE("ip")), host) &&
                       slice_equals(property(state, SLICE("port")), digits);
     return port_parse(digits, &port) && redis_endpoint_set(&answer->primary, host, port) &&

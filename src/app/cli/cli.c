@@ -1,5 +1,4 @@
 /* The commands' calls of the admin API. */
-#include <event2/http.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -7,6 +6,7 @@
 #include "app/admin_tokens.h"
 #include "app/cli/cli_session.h"
 #include "app/sources.h"
+#include "http/url.h"
 #include "net/guard.h"
 #include "net/loop.h"
 
@@ -96,15 +96,6 @@ void cli_disconnect(struct cli *cli)
     free(cli->token);
 }
 
-static void append_escaped(struct buffer *target, struct slice text)
-{
-    char *escaped = evhttp_uriencode(text.data, (ev_ssize_t)text.size, 0);
-
-    target->failed |= escaped == NULL;
-    buffer_append(target, slice_of(escaped));
-    free(escaped);
-}
-
 static void write_target(struct buffer *target, const struct cli_request *request)
 {
     const char *variable = strstr(request->path, "{id}"), *separator = "?", *name;
@@ -114,14 +105,14 @@ static void write_target(struct buffer *target, const struct cli_request *reques
         buffer_append(target, slice_of(request->path));
     } else {
         buffer_append(target, (struct slice){ request->path, (size_t)(variable - request->path) });
-        append_escaped(target, slice_of(request->id));
+        url_append_escaped(target, slice_of(request->id));
         buffer_append(target, slice_of(variable + strlen("{id}")));
     }
     json_object_foreach((json_t *)request->query, name, value)
     {
         buffer_printf(target, "%s%s=", separator, name);
         if (json_is_string(value))
-            append_escaped(target, slice_of_json(value));
+            url_append_escaped(target, slice_of_json(value));
         else
             buffer_append_json(target, value);
         separator = "&";

@@ -1,14 +1,13 @@
 #include "app/platforms/cube_presets.h"
 
-#include <event2/http.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "app/platforms/nginx_variables.h"
 #include "base/address.h"
 #include "base/invariant.h"
+#include "http/url.h"
 
 #define NGINX_ROOT "/usr/local/openresty/nginx/"
 #define GLOBAL_CONF NGINX_ROOT "conf/global/global.conf"
@@ -60,12 +59,11 @@ static bool add_default(const struct sources *from, const char *setting, const c
 static void append_escaped(struct buffer *url, const char *before, const char *text,
                            const char *after)
 {
-    char *escaped = text == NULL ? NULL : evhttp_encode_uri(text);
-
-    if (escaped != NULL)
-        buffer_printf(url, "%s%s%s", before, escaped, after);
-    url->failed |= text != NULL && escaped == NULL;
-    free(escaped);
+    if (text == NULL)
+        return;
+    buffer_append(url, slice_of(before));
+    url_append_escaped(url, slice_of(text));
+    buffer_append(url, slice_of(after));
 }
 
 static void append_hosts(struct buffer *url, const char *hosts)

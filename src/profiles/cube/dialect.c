@@ -1,10 +1,9 @@
 #include "profiles/cube/dialect.h"
 
-#include <event2/http.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "admin/json_text.h"
+#include "http/url.h"
 #include "proxy/access.h"
 #include "proxy/envd.h"
 #include "proxy/wake.h"
@@ -158,11 +157,8 @@ static void write_resume_query(const struct routed_request *routed, struct buffe
     buffer_printf(target, "sandbox_id=%.*s", SLICE_ARGS(target_id(routed->target)));
     if (request_id.size == 0)
         return;
-    char *escaped = evhttp_uriencode(request_id.data, (ev_ssize_t)request_id.size, 0);
-
-    if (escaped != NULL)
-        buffer_printf(target, "&request_id=%s", escaped);
-    free(escaped);
+    buffer_append(target, SLICE("&request_id="));
+    url_append_escaped(target, request_id);
 }
 
 static void on_resumed(void *lifecycle, struct slice id)

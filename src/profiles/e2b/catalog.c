@@ -1,6 +1,6 @@
 #include "profiles/e2b/catalog.h"
 
-#include <jansson.h>
+#include "admin/json_text.h"
 
 enum record_result e2b_route_to(const struct e2b_nodes *nodes, struct slice address,
                                 struct slice execution, struct slice node, struct route **route,
@@ -21,26 +21,19 @@ enum record_result e2b_route_to(const struct e2b_nodes *nodes, struct slice addr
     return *route == NULL ? RECORD_UNREADABLE : RECORD_ROUTE;
 }
 
-static struct slice string_field(const json_t *entry, const char *name)
-{
-    const json_t *field = json_object_get(entry, name);
-
-    return (struct slice){ json_string_value(field), json_string_length(field) };
-}
-
 static enum record_result decode(const void *nodes, const struct store_value *record,
                                  struct route **route, struct error *error)
 {
     json_t *entry =
         json_loadb(record->string.data, record->string.size, JSON_REJECT_DUPLICATES, NULL);
-    struct slice address = string_field(entry, "orchestrator_ip");
+    struct slice address = json_text_at(entry, "orchestrator_ip");
     enum record_result result = RECORD_UNREADABLE;
 
     if (address.data == NULL)
         error_set(error, "the record is not a JSON object with a string orchestrator_ip");
     else
-        result = e2b_route_to(nodes, address, string_field(entry, "execution_id"),
-                              string_field(entry, "orchestrator_id"), route, error);
+        result = e2b_route_to(nodes, address, json_text_at(entry, "execution_id"),
+                              json_text_at(entry, "orchestrator_id"), route, error);
     json_decref(entry);
     return result;
 }

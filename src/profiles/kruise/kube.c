@@ -1,6 +1,5 @@
 #include "profiles/kruise/kube.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -102,15 +101,6 @@ struct http_call *kube_stream(struct kube_client *client, struct buffer *target,
                               const struct http_reader *reader, void *owner, struct error *error)
 {
     return call(client, target, NULL, reader, owner, error);
-}
-
-void kube_append_escaped(struct buffer *target, struct slice text)
-{
-    for (size_t i = 0; i < text.size; i++) {
-        unsigned char c = (unsigned char)text.data[i];
-
-        buffer_printf(target, isalnum(c) || c == '-' || c == '.' ? "%c" : "%%%02X", c);
-    }
 }
 
 json_t *kube_parse(struct slice text)

@@ -28,9 +28,6 @@ struct http_call *kube_get(struct kube_client *client, struct buffer *target, ht
 struct http_call *kube_stream(struct kube_client *client, struct buffer *target,
                               const struct http_reader *reader, void *owner, struct error *error);
 
-/* Appends one segment of a path, or one value of a query. */
-void kube_append_escaped(struct buffer *target, struct slice text);
-
 /* Takes whatever the API server may have stored. NULL for anything but a JSON object. */
 json_t *kube_parse(struct slice text);
 /* The object in a reply with status 200; otherwise NULL, with the server's own reason. */

@@ -21,13 +21,6 @@ struct slice resource_version(const json_t *json)
                : SLICE("");
 }
 
-int resource_version_compare(struct slice a, struct slice b)
-{
-    if (a.size != b.size)
-        return a.size < b.size ? -1 : 1;
-    return a.size == 0 ? 0 : memcmp(a.data, b.data, a.size);
-}
-
 /* RFC 3339, to the second. The API server has checked its form. */
 static uint64_t read_time(const char *text)
 {

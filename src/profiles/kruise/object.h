@@ -36,6 +36,9 @@ bool sandbox_object_read(const json_t *json, struct sandbox_object *object);
 /* The resourceVersion of an object or a list: a positive number of any length, or else empty. */
 struct slice resource_version(const json_t *json);
 /* As strcmp() does. */
-int resource_version_compare(struct slice a, struct slice b);
+static inline int resource_version_compare(struct slice a, struct slice b)
+{
+    return slice_compare(a, b);
+}
 
 #endif

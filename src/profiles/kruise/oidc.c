@@ -88,9 +88,9 @@ static bool ask_for_ca(struct oidc *oidc, struct error *error)
     struct buffer target = { 0 };
 
     buffer_append(&target, SLICE("/api/v1/namespaces/"));
-    kube_append_escaped(&target, slice_of(oidc->options->ca_namespace));
+    url_append_escaped(&target, slice_of(oidc->options->ca_namespace));
     buffer_append(&target, SLICE("/configmaps/"));
-    kube_append_escaped(&target, slice_of(oidc->options->ca_name));
+    url_append_escaped(&target, slice_of(oidc->options->ca_name));
     oidc->step = STEP_CA;
     oidc->call = kube_get(oidc->kube, &target, on_reply, oidc, error);
     return oidc->call != NULL;

@@ -157,13 +157,13 @@ static void write_target(struct buffer *target, struct subject *subject)
     subject->is_search = name.size == 0 && joint == NULL;
     if (subject->is_search && id.size <= LABEL_MAX && could_be_name(id)) {
         buffer_append(target, SLICE(SANDBOXES_PATH "?labelSelector="));
-        kube_append_escaped(target, SLICE(SANDBOX_ID_LABEL "="));
-        kube_append_escaped(target, id);
+        url_append_escaped(target, SLICE(SANDBOX_ID_LABEL "="));
+        url_append_escaped(target, id);
     } else if (could_be_name(namespace) && could_be_name(name)) {
         buffer_append(target, SLICE("/apis/" SANDBOX_GROUP_VERSION "/namespaces/"));
-        kube_append_escaped(target, namespace);
+        url_append_escaped(target, namespace);
         buffer_append(target, SLICE("/sandboxes/"));
-        kube_append_escaped(target, name);
+        url_append_escaped(target, name);
     }
 }
 

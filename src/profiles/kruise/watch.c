@@ -226,7 +226,7 @@ static void ask_for_page(struct watch *watch, struct slice after)
 
     buffer_printf(&target, SANDBOXES_PATH "?limit=%d%s", PAGE_SIZE,
                   after.size > 0 ? "&continue=" : "");
-    kube_append_escaped(&target, after);
+    url_append_escaped(&target, after);
     watch->call = kube_get(watch->client, &target, on_page, watch, &error);
     if (watch->call == NULL)
         fail(watch, slice_of(error.text));
