@@ -16,11 +16,6 @@
 enum {
     /* A body that an HTTP/2 connection can take whole, without waiting for its reader. */
     SMALL_BODY_MAX = 16 * 1024,
-    /* From this many small requests in flight on, multiplexing saves more than it costs. */
-    CROWD = 8,
-    /* A reply this large is cheaper spliced, which needs HTTP/1.1. */
-    BULKY_REPLY = 128 * 1024,
-    MEMORY_MS = 1000,
     FIRST_PAUSE_MS = 10,
     LONGEST_PAUSE_MS = 100,
     MOVES_MAX = 3,
@@ -30,40 +25,6 @@ METRIC(retries, "sandgate_retries_total", METRIC_COUNTER, "Requests that were se
 
 static void find_route(struct exchange *exchange);
 static void look_again_after(struct exchange *exchange, uint64_t pause_ms);
-
-static enum carrier choose_automatically(struct exchange *exchange)
-{
-    struct dispatch *dispatch = exchange->dispatch;
-    struct sandbox *sandbox = exchange->sandbox;
-
-    if (request_is_grpc(dispatch->request))
-        return CARRY_HTTP2;
-    if (!dispatch->to_node || !dispatch->is_small)
-        return CARRY_HTTP1;
-    uint64_t now = clock_now();
-
-    if (sandbox->awaiting_count >= CROWD)
-        sandbox->crowded_until = now + MEMORY_MS;
-    return now < sandbox->crowded_until && now >= sandbox->bulky_until ? CARRY_HTTP2_IF_READY
-                                                                       : CARRY_HTTP1;
-}
-
-static enum carrier choose_carrier(struct exchange *exchange, const struct route *route)
-{
-    if (exchange->wants_tunnel)
-        return exchange_is_plain_tcp(exchange) ? CARRY_TCP : CARRY_HTTP1;
-    switch (route_protocol(route)) {
-    case PROTOCOL_AUTO:
-        return choose_automatically(exchange);
-    case PROTOCOL_H2C:
-        return CARRY_HTTP2;
-    case PROTOCOL_H2C_SHARED:
-        return exchange->dispatch->is_small ? CARRY_HTTP2_SHARED : CARRY_HTTP2;
-    case PROTOCOL_HTTP1:
-        break;
-    }
-    return CARRY_HTTP1;
-}
 
 static void forget_route(struct exchange *exchange)
 {
@@ -187,7 +148,7 @@ static void connect_to_sandbox(struct exchange *exchange, const struct route *ro
     exchange->sandbox->awaiting_count += dispatch->is_small;
 
     struct destination destination = { *dial, &exchange->sandbox->tenant, !dispatch->to_node,
-                                       choose_carrier(exchange, route) };
+                                       carrier_choose(exchange, route) };
 
     connect_to(exchange, &destination, route);
 }
@@ -459,8 +420,7 @@ void dispatch_note_reply(struct exchange *exchange, const struct head *reply)
     /* A node says "not found" with a 502. */
     if (reply->status == 502)
         route_cache_doubt(exchange->proxy->routes, target_id(&dispatch->target));
-    if (reply->content_length >= BULKY_REPLY)
-        exchange->sandbox->bulky_until = clock_now() + MEMORY_MS;
+    carrier_note_reply(exchange->sandbox, reply);
 }
 
 void dispatch_end(struct exchange *exchange)

@@ -104,6 +104,12 @@ void dispatch_recover(struct exchange *exchange, enum cut cut, const char *why);
 void dispatch_note_reply(struct exchange *exchange, const struct head *reply);
 void dispatch_end(struct exchange *exchange);
 
+/* carrier.c */
+
+enum carrier carrier_choose(struct exchange *exchange, const struct route *route);
+/* A node's final head, which bears on the next choices. */
+void carrier_note_reply(struct sandbox *sandbox, const struct head *reply);
+
 /* relay.c */
 
 extern const struct stream_events client_events;
