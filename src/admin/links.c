@@ -2,8 +2,8 @@
 
 #include "admin/admin.h"
 #include "admin/fleet_fields.h"
-#include "admin/json_text.h"
 #include "base/clock.h"
+#include "base/json_text.h"
 #include "http/syntax.h"
 #include "proxy/pass.h"
 
@@ -107,7 +107,10 @@ static void sign_if_private(struct call *call, const struct route *route)
     const struct proxy_options *options = admin_proxy_options(api->admin);
     uint16_t port = (uint16_t)((const struct link_order *)call->state)->port;
 
-    if (route_token_digest(route) == NULL)
+    if (route_needs_jwt(route))
+        call_fail(call, CALL_NOT_PRIVATE, "sandbox %s takes only a JWT, and no link",
+                  call->id.data);
+    else if (route_token_digest(route) == NULL)
         call_fail(call, CALL_NOT_PRIVATE,
                   "sandbox %s is public, and needs no link; a token makes it private",
                   call->id.data);

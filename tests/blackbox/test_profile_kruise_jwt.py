@@ -8,6 +8,7 @@ import time
 
 import pytest
 
+from support.admin import Admin
 from support.certificates import Authority
 from support.kruise import kube, own_kube, pod  # noqa: F401
 from support.kube import (ACCESS_TOKEN, WANTS_JWT, host_of, id_of, outcome, sandbox_object)
@@ -197,3 +198,9 @@ def test_without_keys_the_gateway_is_unready(start_gateway, own_kube, own_provid
         provider.status = 200
         gateway.wait_ready()
         assert show(gateway, KEY.token(private), private) == SERVED
+
+
+def test_no_link_is_made_in_place_of_a_jwt(start_gateway, kube, provider, private):
+    admin = Admin(start_gateway(**jwt_settings(kube, provider, link_secret="n" * 32)))
+    reply = admin.call("POST", f"/v1/links/{id_of(private)}", {"port": 3000})
+    assert reply.error == (409, "not_private") and "only a JWT" in reply.message
