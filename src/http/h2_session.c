@@ -145,17 +145,26 @@ static void on_drained(void *owner)
         task_schedule(&session->work);
 }
 
-static void on_send(struct task *task)
+static void send_output(struct h2_session *session)
 {
-    struct h2_session *session = CONTAINER_OF(task, struct h2_session, send);
+    bool ok = send_frames(session);
 
-    session->sent_at_once = 0;
-    if (!send_frames(session))
+    if (session->queued < BULK_QUEUE_SIZE)
+        session->sent_at_once = 0;
+    if (!ok)
         h2_session_end(session, CUT_EXHAUSTED, "out of memory");
     else if (!nghttp2_session_want_read(session->engine) &&
              !nghttp2_session_want_write(session->engine))
         end_with(session, h2_is_server(session) ? CONN_FINISH : CONN_DROP, CUT_MALFORMED,
                  "the connection broke the rules of HTTP/2");
+}
+
+static void on_send(struct task *task)
+{
+    struct h2_session *session = CONTAINER_OF(task, struct h2_session, send);
+
+    session->sent_at_once = 0;
+    send_output(session);
 }
 
 static void on_work(struct task *task)
@@ -177,7 +186,7 @@ static void on_work(struct task *task)
     /* What a bulk read has just brought is best sent while it is in the CPU's cache. */
     if (session->queued < BULK_QUEUE_SIZE ||
         (line_is_being_served(LINE_BULK) && session->sent_at_once < H2_SEND_AT_ONCE))
-        on_send(&session->send);
+        send_output(session);
     else
         task_join_line(&session->send, LINE_BULK);
 }
