@@ -11,9 +11,9 @@
 #include <sys/random.h>
 
 #include "admin/activity_record.h"
-#include "admin/json_text.h"
 #include "base/clock.h"
 #include "base/invariant.h"
+#include "base/json_text.h"
 #include "base/log.h"
 #include "base/metric.h"
 #include "net/timer.h"

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "admin/call_state.h"
-#include "admin/json_text.h"
 #include "admin/route_table.h"
+#include "base/json_text.h"
 #include "http/options.h"
 
 enum {

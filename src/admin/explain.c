@@ -4,9 +4,9 @@
 #include <stdio.h>
 
 #include "admin/admin.h"
-#include "admin/json_text.h"
 #include "admin/route_view.h"
 #include "base/invariant.h"
+#include "base/json_text.h"
 #include "http/client.h"
 #include "http/options.h"
 #include "http/syntax.h"

@@ -1,6 +1,6 @@
 #include "admin/fleet_api.h"
 
-#include "admin/json_text.h"
+#include "base/json_text.h"
 
 struct fleet *fleet_of(struct call *call)
 {

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "admin/json_text.h"
+#include "base/json_text.h"
 
 #define WORD_RULE "1 to 253 printable ASCII characters, without spaces or commas"
 

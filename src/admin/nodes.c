@@ -1,9 +1,9 @@
 /* /v1/nodes. */
 #include "admin/fleet_api.h"
 #include "admin/fleet_fields.h"
-#include "admin/json_text.h"
 #include "base/clock.h"
 #include "base/invariant.h"
+#include "base/json_text.h"
 
 #define REPORT_FIELDS                                                                              \
     "address,node_port,node_kind,cpus,memory_mib,status,labels,cpu_percent,boot_id,sequence,"      \

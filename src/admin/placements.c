@@ -1,9 +1,9 @@
 /* /v1/placements. */
 #include "admin/fleet_api.h"
 #include "admin/fleet_fields.h"
-#include "admin/json_text.h"
 #include "base/clock.h"
 #include "base/invariant.h"
+#include "base/json_text.h"
 
 #define PLACEMENT_FIELDS "cpus,memory_mib,execution,owner,labels,prefer,avoid"
 

@@ -2,9 +2,9 @@
 
 #include <openssl/sha.h>
 
-#include "admin/json_text.h"
 #include "admin/route_view.h"
 #include "base/invariant.h"
+#include "base/json_text.h"
 
 #define TTL_MAX_SECONDS ((json_int_t)10 * 365 * 24 * 3600)
 

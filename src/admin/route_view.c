@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "admin/json_text.h"
+#include "base/json_text.h"
 
 json_t *route_view_digest(const uint8_t *digest)
 {

@@ -2,8 +2,8 @@
  * decides, and then writes on condition that it is still the same, byte for byte. */
 #include "admin/routes.h"
 
-#include "admin/json_text.h"
 #include "admin/route_view.h"
+#include "base/json_text.h"
 #include "fleet/fleet.h"
 
 enum {

@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include "admin/admin.h"
-#include "admin/json_text.h"
 #include "base/clock.h"
 #include "base/invariant.h"
+#include "base/json_text.h"
 #include "config.h"
 #include "proxy/recent_errors.h"
 

@@ -1,6 +1,6 @@
 #include "admin/survey.h"
 
-#include "admin/json_text.h"
+#include "base/json_text.h"
 
 /* Before the store's cursor, once a listing has gone on to the old keys. */
 #define OLD_MARK "old."

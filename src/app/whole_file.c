@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "admin/json_text.h"
+#include "base/json_text.h"
 
 enum {
     READ_SIZE = 64 * 1024

@@ -6,6 +6,7 @@
 
 #include "base/buffer.h"
 #include "base/invariant.h"
+#include "base/json_text.h"
 #include "proxy/dialect.h"
 #include "proxy/failure_page.h"
 #include "proxy/request_kind.h"
@@ -64,16 +65,10 @@ static const struct rpc_code *rpc_code_of(unsigned status)
     return &otherwise;
 }
 
-static int append_text(const char *text, size_t size, void *body)
-{
-    buffer_append(body, (struct slice){ text, size });
-    return 0;
-}
-
 /* Takes json. */
 static void append_json(struct buffer *body, json_t *json)
 {
-    body->failed |= json == NULL || json_dump_callback(json, append_text, body, JSON_COMPACT) != 0;
+    buffer_append_json(body, json);
     json_decref(json);
 }
 

@@ -4,6 +4,7 @@
 #include <openssl/crypto.h>
 #include <stdlib.h>
 
+#include "base/json_text.h"
 #include "routes/format.h"
 
 #define KEY_PREFIX "sandgate:route:"
@@ -21,18 +22,6 @@ struct reading {
     struct error *error;
 };
 
-static json_t *member(const json_t *object, const char *name)
-{
-    json_t *value = json_object_get(object, name);
-
-    return json_is_null(value) ? NULL : value;
-}
-
-static struct slice text_of(const json_t *value)
-{
-    return (struct slice){ json_string_value(value), json_string_length(value) };
-}
-
 static bool is_between(const json_t *value, json_int_t least, json_int_t most)
 {
     return json_is_integer(value) && json_integer_value(value) >= least &&
@@ -48,9 +37,9 @@ static bool to_port(const json_t *value, uint16_t *port)
 static bool read_text(const json_t *object, const char *name, struct slice *text,
                       struct error *error)
 {
-    const json_t *value = member(object, name);
+    const json_t *value = field_get(object, name);
 
-    *text = text_of(value);
+    *text = slice_of_json(value);
     return value == NULL || json_is_string(value) || error_set(error, "%s must be a string", name);
 }
 
@@ -58,22 +47,23 @@ static bool read_text(const json_t *object, const char *name, struct slice *text
 static bool read_choice(const json_t *record, const char *name, const char *usual,
                         const char *other, bool *is_other, struct error *error)
 {
-    const json_t *value = member(record, name);
+    const json_t *value = field_get(record, name);
 
-    *is_other = slice_equals(text_of(value), slice_of(other));
-    return value == NULL || *is_other || slice_equals(text_of(value), slice_of(usual)) ||
+    *is_other = slice_equals(slice_of_json(value), slice_of(other));
+    return value == NULL || *is_other || slice_equals(slice_of_json(value), slice_of(usual)) ||
            error_set(error, "%s must be \"%s\" or \"%s\"", name, usual, other);
 }
 
 static bool read_scalars(const json_t *record, struct route_draft *draft, struct error *error)
 {
-    const json_t *node_port = member(record, "node_port"), *protocol = member(record, "protocol");
-    const json_t *max_requests = member(record, "max_requests");
+    const json_t *node_port = field_get(record, "node_port"),
+                 *protocol = field_get(record, "protocol");
+    const json_t *max_requests = field_get(record, "max_requests");
     bool is_sandgate;
 
     if (node_port != NULL && !to_port(node_port, &draft->node_port))
         return error_set(error, "node_port must be a number from 1 to 65535");
-    if (protocol != NULL && !route_protocol_parse(text_of(protocol), &draft->protocol))
+    if (protocol != NULL && !route_protocol_parse(slice_of_json(protocol), &draft->protocol))
         return error_set(error, "protocol must be \"auto\", \"http1\", \"h2c\" or \"h2c-shared\"");
     if (max_requests != NULL && !is_between(max_requests, 0, UINT32_MAX))
         return error_set(error, "max_requests must be a number from 0 to %u", UINT32_MAX);
@@ -106,7 +96,7 @@ static bool read_token(const json_t *value, struct reading *reading)
 
 static bool read_tls(const json_t *value, struct route_draft *draft, struct error *error)
 {
-    const json_t *verify = member(value, "verify");
+    const json_t *verify = field_get(value, "verify");
 
     if (value != NULL && !json_is_boolean(value) && !json_is_object(value))
         return error_set(error, "tls must be true, false or an object");
@@ -143,7 +133,7 @@ static bool read_mappings(json_t *object, struct reading *reading)
 static bool read_ports(const json_t *record, const char *name, uint16_t **ports, size_t *count,
                        struct error *error)
 {
-    const json_t *array = member(record, name);
+    const json_t *array = field_get(record, name);
 
     if (array == NULL)
         return true;
@@ -162,7 +152,7 @@ static struct route *read_record(const json_t *record, struct error *error)
 {
     struct reading reading = { .error = error };
     struct route_draft *draft = &reading.draft;
-    const json_t *version = member(record, "v");
+    const json_t *version = field_get(record, "v");
     struct route *route = NULL;
 
     if (!json_is_object(record)) {
@@ -170,9 +160,9 @@ static struct route *read_record(const json_t *record, struct error *error)
     } else if (version != NULL && !is_between(version, VERSION, VERSION)) {
         error_set(error, "v must be %d: no other version of the record is known", VERSION);
     } else if (read_scalars(record, draft, error) &&
-               read_token(member(record, "token_sha256"), &reading) &&
-               read_tls(member(record, "tls"), draft, error) &&
-               read_mappings(member(record, "ports"), &reading) &&
+               read_token(field_get(record, "token_sha256"), &reading) &&
+               read_tls(field_get(record, "tls"), draft, error) &&
+               read_mappings(field_get(record, "ports"), &reading) &&
                read_ports(record, "public_ports", &reading.public_ports, &draft->public_port_count,
                           error) &&
                read_ports(record, "tcp_ports", &reading.tcp_ports, &draft->tcp_port_count, error)) {

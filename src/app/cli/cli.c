@@ -2,10 +2,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "admin/json_text.h"
 #include "app/admin_tokens.h"
 #include "app/cli/cli_session.h"
 #include "app/sources.h"
+#include "base/json_text.h"
 #include "http/url.h"
 #include "net/guard.h"
 #include "net/loop.h"

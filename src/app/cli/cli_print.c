@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "admin/json_text.h"
 #include "app/cli/cli.h"
+#include "base/json_text.h"
 
 enum {
     COLUMNS_MAX = 16,

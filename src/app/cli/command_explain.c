@@ -1,7 +1,7 @@
 /* `sandgate explain`. */
 #include "admin/callers.h"
-#include "admin/json_text.h"
 #include "app/commands.h"
+#include "base/json_text.h"
 
 static bool add_headers(struct cli *cli, json_t *headers)
 {

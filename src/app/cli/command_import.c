@@ -3,13 +3,13 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "admin/json_text.h"
 #include "admin/route_table.h"
 #include "app/cli/cli_session.h"
 #include "app/commands.h"
 #include "app/whole_file.h"
 #include "base/clock.h"
 #include "base/invariant.h"
+#include "base/json_text.h"
 #include "net/loop.h"
 #include "net/timer.h"
 

@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "admin/callers.h"
-#include "admin/json_text.h"
 #include "app/commands.h"
+#include "base/json_text.h"
 
 /* A URL may be longer than the line of cli_print_outcome(). */
 static bool print_url(struct cli *cli, const json_t *link)

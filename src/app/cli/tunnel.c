@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "admin/json_text.h"
 #include "base/error.h"
+#include "base/json_text.h"
 #include "http/channel.h"
 #include "net/timer.h"
 

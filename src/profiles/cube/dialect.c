@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "admin/json_text.h"
+#include "base/json_text.h"
 #include "http/url.h"
 #include "proxy/access.h"
 #include "proxy/envd.h"

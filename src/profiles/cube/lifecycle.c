@@ -5,9 +5,9 @@
 #include <openssl/crypto.h>
 #include <stdlib.h>
 
-#include "admin/json_text.h"
 #include "admin/route_table.h"
 #include "base/invariant.h"
+#include "base/json_text.h"
 #include "base/log.h"
 #include "profiles/cube/records.h"
 #include "proxy/digest.h"

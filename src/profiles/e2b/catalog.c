@@ -1,6 +1,6 @@
 #include "profiles/e2b/catalog.h"
 
-#include "admin/json_text.h"
+#include "base/json_text.h"
 
 enum record_result e2b_route_to(const struct e2b_nodes *nodes, struct slice address,
                                 struct slice execution, struct slice node, struct route **route,

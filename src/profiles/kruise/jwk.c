@@ -9,8 +9,8 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "admin/json_text.h"
 #include "base/invariant.h"
+#include "base/json_text.h"
 
 enum {
     RSA_BITS_MIN = 2048,

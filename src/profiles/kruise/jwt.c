@@ -1,6 +1,6 @@
 #include "profiles/kruise/jwt.h"
 
-#include "admin/json_text.h"
+#include "base/json_text.h"
 
 enum {
     TOKEN_MAX = 64 * 1024

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "admin/json_text.h"
+#include "base/json_text.h"
 #include "http/syntax.h"
 
 enum {

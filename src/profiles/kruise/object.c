@@ -2,7 +2,7 @@
 
 #include <time.h>
 
-#include "admin/json_text.h"
+#include "base/json_text.h"
 
 #define DIGITS "0123456789"
 

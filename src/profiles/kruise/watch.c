@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "admin/json_text.h"
+#include "base/json_text.h"
 #include "base/log.h"
 #include "base/metric.h"
 #include "net/timer.h"

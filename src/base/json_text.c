@@ -1,4 +1,4 @@
-#include "admin/json_text.h"
+#include "base/json_text.h"
 
 json_t *field_get(const json_t *object, const char *name)
 {

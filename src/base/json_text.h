@@ -1,6 +1,6 @@
 /* Between JSON values and our own kinds of text. */
-#ifndef SANDGATE_ADMIN_JSON_TEXT_H
-#define SANDGATE_ADMIN_JSON_TEXT_H
+#ifndef SANDGATE_BASE_JSON_TEXT_H
+#define SANDGATE_BASE_JSON_TEXT_H
 
 #include <jansson.h>
 
