@@ -8,14 +8,14 @@ enum {
     FEWEST_BUCKETS = 16
 };
 
-static struct table_entry **bucket_of(const struct table *table, uint64_t hash)
+struct table_entry **table_bucket(const struct table *table, uint64_t hash)
 {
     return &table->buckets[hash & (table->bucket_count - 1)];
 }
 
 static void chain(struct table *table, struct table_entry *entry)
 {
-    struct table_entry **bucket = bucket_of(table, entry->hash);
+    struct table_entry **bucket = table_bucket(table, entry->hash);
 
     entry->next = *bucket;
     *bucket = entry;
@@ -46,7 +46,7 @@ struct table_entry *table_find_hashed(const struct table *table, struct slice ke
 {
     if (table->count == 0)
         return NULL;
-    struct table_entry *entry = *bucket_of(table, hash);
+    struct table_entry *entry = *table_bucket(table, hash);
 
     while (entry != NULL && (entry->hash != hash || !slice_equals(table->key_of(entry), key)))
         entry = entry->next;
@@ -72,7 +72,7 @@ bool table_add_hashed(struct table *table, struct table_entry *entry, uint64_t h
 
 void table_remove(struct table *table, struct table_entry *entry)
 {
-    struct table_entry **at = bucket_of(table, entry->hash);
+    struct table_entry **at = table_bucket(table, entry->hash);
 
     while (*at != entry)
         at = &(*at)->next;

@@ -22,6 +22,8 @@ bool table_add(struct table *table, struct table_entry *entry);
 /* The same two, for a caller that has hash_bytes() of the key already. */
 struct table_entry *table_find_hashed(const struct table *table, struct slice key, uint64_t hash);
 bool table_add_hashed(struct table *table, struct table_entry *entry, uint64_t hash);
+/* Where the first entry with such a hash is noted, for prefetching. The table must not be empty. */
+struct table_entry **table_bucket(const struct table *table, uint64_t hash);
 void table_remove(struct table *table, struct table_entry *entry);
 /* The entry after this one in no special order, or the first for NULL. To remove entries on the
  * way, ask for the next one first. */

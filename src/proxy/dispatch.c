@@ -342,6 +342,19 @@ static void on_connection(struct pool_waiter *waiter, struct stream *stream,
         on_dial_failed(dispatch->exchange, plan_dial_failure(dispatch->route, failure), detail);
 }
 
+/* Between the steps, the turn's other requests take theirs. */
+static void approach_route(struct task *task)
+{
+    struct dispatch *dispatch = CONTAINER_OF(task, struct dispatch, start);
+
+    task->run = approach_route;
+    if (route_cache_prefetch(dispatch->exchange->proxy->routes, target_id(&dispatch->target),
+                             &dispatch->prefetch))
+        task_schedule(task);
+    else
+        find_route(dispatch->exchange);
+}
+
 static void on_start(struct task *task)
 {
     struct dispatch *dispatch = CONTAINER_OF(task, struct dispatch, start);
@@ -351,7 +364,7 @@ static void on_start(struct task *task)
         plan_target(dispatch->request, exchange->proxy->options, &dispatch->target, &detail);
 
     if (failure == FAILURE_NONE)
-        find_route(exchange);
+        approach_route(task);
     else
         exchange_fail(exchange, failure, detail);
 }

@@ -39,6 +39,7 @@ struct dispatch {
     struct head *trailers;
     const struct route *route; /* held while a dial or the journal needs it */
     struct task start;
+    struct route_prefetch prefetch;
     struct route_waiter lookup;
     struct miss miss;
     struct wake_waiter wake;

@@ -4,11 +4,15 @@
 
 #include "base/block.h"
 #include "base/clock.h"
+#include "base/hash.h"
 #include "base/invariant.h"
 #include "base/metric.h"
 #include "routes/cache_private.h"
 
 enum {
+    /* Fewer routes than this stay in the CPU's own cache. */
+    PREFETCH_FROM = 4096,
+    CACHE_LINE = 64,
     REFRESHES_MAX = 1024,
     /* A route that is stale as soon as it arrives must not make us spin. */
     REFRESH_PAUSE_MS = 10,
@@ -364,6 +368,38 @@ enum lookup route_cache_find(struct route_cache *cache, struct slice id,
     list_append(&fetch->waiter, &waiter->link);
     timer_start(&fetch->deadline, cache->options.lookup_timeout_ms);
     return LOOKUP_PENDING;
+}
+
+static void prefetch_two_lines(const void *object)
+{
+    if (object == NULL)
+        return;
+    __builtin_prefetch(object);
+    __builtin_prefetch((const char *)object + CACHE_LINE);
+}
+
+bool route_cache_prefetch(const struct route_cache *cache, struct slice id,
+                          struct route_prefetch *prefetch)
+{
+    const struct table *entries = &cache->entries;
+    const struct table_entry *found;
+
+    switch (entries->count < PREFETCH_FROM ? -1 : (int)prefetch->step++) {
+    case 0:
+        prefetch->hash = hash_bytes(id);
+        __builtin_prefetch(table_bucket(entries, prefetch->hash));
+        return true;
+    case 1:
+        prefetch_two_lines(*table_bucket(entries, prefetch->hash));
+        return true;
+    case 2:
+        found = table_find_hashed(entries, id, prefetch->hash);
+        prefetch_two_lines(
+            found == NULL ? NULL : CONTAINER_OF(found, const struct route_entry, in_table)->route);
+        return true;
+    default:
+        return false;
+    }
 }
 
 void route_cache_cancel(struct route_cache *cache, struct route_waiter *waiter)

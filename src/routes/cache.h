@@ -29,6 +29,16 @@ struct route_waiter {
 /* After LOOKUP_PENDING, done is called once, within the lookup timeout, unless cancelled. */
 enum lookup route_cache_find(struct route_cache *cache, struct slice id,
                              struct route_waiter *waiter, struct route_entry **entry);
+/* Zero it. */
+struct route_prefetch {
+    uint64_t hash;
+    unsigned step;
+};
+
+/* In a large cache a find waits for memory three times in a row. Each call starts one of those
+ * loads, so that a batch of requests waits for them together. False when none is left to start. */
+bool route_cache_prefetch(const struct route_cache *cache, struct slice id,
+                          struct route_prefetch *prefetch);
 /* Harmless when the waiter is not waiting. */
 void route_cache_cancel(struct route_cache *cache, struct route_waiter *waiter);
 /* The cached route led nowhere: have the next find read it again. The rate of such reads is

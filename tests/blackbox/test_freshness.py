@@ -120,6 +120,16 @@ def test_all_ports_and_the_token_follow_a_move_through_a_tiny_cache(start_gatewa
         assert [client.get(host).status for host in hosts] == [403, 403]
 
 
+def test_a_cache_large_enough_to_prefetch_keeps_routes_apart(start_gateway, redis, old, new):
+    client = start_gateway(workers=1).client("h2c")
+    routes = [redis.put({"address": "127.0.0.1", "node_port": (old, new)[n % 2].port})
+              for n in range(4200)]
+    for start in (*range(0, len(routes), 50), 0, 4150):
+        requests = [client.send("GET", route.host) for route in routes[start:start + 50]]
+        assert [request.reply().body for request in requests] == [b"old", b"new"] * 25
+    assert client.get(Route(new_id(), {}).host).error == (502, "sandbox_not_found")
+
+
 @pytest.mark.parametrize("exists", [True, False], ids=["known", "unknown"])
 def test_parallel_lookups_are_merged(start_gateway, relay, redis, old, exists):
     client = start_gateway(redis=relay.url, lookup_timeout="5s").client("h2c")

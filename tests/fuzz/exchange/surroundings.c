@@ -144,6 +144,13 @@ enum lookup route_cache_find(struct route_cache *cache, struct slice id,
     return LOOKUP_PENDING;
 }
 
+/* As a large cache does, so that a request may end between the steps. */
+bool route_cache_prefetch(const struct route_cache *cache, struct slice id,
+                          struct route_prefetch *prefetch)
+{
+    return prefetch->step++ == 0;
+}
+
 void route_cache_cancel(struct route_cache *cache, struct route_waiter *waiter)
 {
     link_remove(&waiter->link);
