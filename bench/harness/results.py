@@ -30,6 +30,14 @@ class Result:
     def typical(self) -> Sample:
         return min(self.samples, key=lambda sample: abs(sample.value - self.median))
 
+    def ratios_to(self, other: "Result") -> list[float]:
+        """Round by round: a machine's speed drifts, so only neighbouring runs can be compared."""
+        return [own / theirs for own, theirs in zip(self.values, other.values) if theirs > 0]
+
+    def ratio_to(self, other: "Result") -> float | None:
+        ratios = self.ratios_to(other)
+        return statistics.median(ratios) if ratios else None
+
 
 @dataclass(frozen=True)
 class RowResult:
@@ -41,13 +49,12 @@ class RowResult:
         results = [result for result in self.results if result.role is role]
         if not results or any(result.error for result in results):
             return None
-        return min(results, key=lambda result: result.median)
+        ours = None if role is Role.SANDGATE else self.best(Role.SANDGATE)
+        return min(results, key=lambda each: (ours and each.ratio_to(ours)) or each.median)
 
     def ratio_to_best_peer(self, result: Result) -> float | None:
         peer = self.best(Role.PEER)
-        if peer is None or result.error or result.median <= 0:
-            return None
-        return peer.median / result.median
+        return peer.ratio_to(result) if peer else None
 
     @property
     def _fraction(self) -> tuple[Result, Result] | None:
@@ -55,7 +62,7 @@ class RowResult:
         ours = self.best(Role.SANDGATE)
         above, below = ((self.best(Role.PEER), ours) if self.row.score is Score.AGAINST_PEERS
                         else (ours, self.best(Role.BASELINE)))
-        return (above, below) if above and below and min(below.values) > 0 else None
+        return (above, below) if above and below else None
 
     @property
     def score(self) -> float | None:
@@ -63,20 +70,20 @@ class RowResult:
             ours = self.best(Role.SANDGATE)
             return None if ours is None else ours.median
         fraction = self._fraction
-        return None if fraction is None else fraction[0].median / fraction[1].median
+        return None if fraction is None else fraction[0].ratio_to(fraction[1])
 
     @property
     def spread(self) -> tuple[float, float] | None:
         """The lowest and the highest ratio of two runs from the same round, given two rounds."""
         if (fraction := self._fraction) is None:
             return None
-        ratios = [above / below for above, below in zip(fraction[0].values, fraction[1].values)]
+        ratios = fraction[0].ratios_to(fraction[1])
         return (min(ratios), max(ratios)) if len(ratios) > 1 else None
 
     @property
     def over_floor(self) -> float | None:
         ours, floor = self.best(Role.SANDGATE), self.best(Role.FLOOR)
-        return ours.median / floor.median if ours and floor else None
+        return ours.ratio_to(floor) if ours and floor else None
 
     def meets(self, goal: float | None) -> bool | None:
         if goal is None or self.score is None:

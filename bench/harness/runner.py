@@ -91,16 +91,13 @@ def _noting_failure(entrant: _Entrant) -> Iterator[None]:
         entrant.subject = None
 
 
-def _finalists(row: Row, entrants: list[_Entrant]) -> list[_Entrant]:
+def _finalists(entrants: list[_Entrant]) -> list[_Entrant]:
     measured = [each for each in entrants if each.result.samples]
     peers = sorted((each for each in measured if each.result.role is Role.PEER),
                    key=lambda each: min(each.result.values))
     leaders = [each for each in peers[:2]
                if min(each.result.values) <= OUT_OF_THE_RACE * max(peers[0].result.values)]
-    # A floor or a baseline goes on only if the verdict depends on it.
-    needed = {Role.SANDGATE: True, Role.PEER: False, Role.FLOOR: row.or_over_floor > 0,
-              Role.BASELINE: row.score is Score.AGAINST_BASELINE}
-    return [each for each in measured if each in leaders or needed[each.result.role]]
+    return [each for each in measured if each in leaders or each.result.role is not Role.PEER]
 
 
 def _calibrated(meter: Meter, entrants: list[_Entrant], seconds: float) -> Meter:
@@ -130,7 +127,7 @@ def run_row(site: Site, plan: Plan, row: Row) -> RowResult:
 
         for run in range(plan.runs if meter.repeats else 1):
             if run == QUALIFYING_RUNS:
-                racing = _finalists(row, entrants)
+                racing = _finalists(entrants)
             for entrant in [each for each in racing if each.result.error is None]:
                 with _noting_failure(entrant), subject_of(entrant) as subject:
                     entrant.result.samples.append(meter.measure(subject, plan.seconds))
