@@ -215,7 +215,7 @@ enum read_result conn_read_to_pipe(struct conn *conn, size_t most, struct pipe *
                           SPLICE_F_MOVE | SPLICE_F_NONBLOCK);
 
     pipe->size = size > 0 ? (size_t)size : 0;
-    conn->is_bulk = false; /* it costs us next to nothing */
+    conn->is_bulk = pipe->size >= BULK_READ_SIZE;
     return after_read(conn, size);
 }
 
