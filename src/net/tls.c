@@ -209,13 +209,23 @@ void tls_context_release(SSL_CTX *context)
     SSL_CTX_free(context);
 }
 
+/* Since OpenSSL 3.2, taking a role allocates. A failure shows only in the state, and any further
+ * use would crash. */
+static SSL *in_role(SSL *ssl, void (*take_role)(SSL *))
+{
+    if (ssl != NULL) {
+        take_role(ssl);
+        if (SSL_in_before(ssl))
+            return ssl;
+    }
+    SSL_free(ssl);
+    ERR_clear_error();
+    return NULL;
+}
+
 SSL *tls_accept(SSL_CTX *context)
 {
-    SSL *ssl = SSL_new(context);
-
-    if (ssl != NULL)
-        SSL_set_accept_state(ssl);
-    return ssl;
+    return in_role(SSL_new(context), SSL_set_accept_state);
 }
 
 SSL *tls_connect(const struct tls_peer *peer)
@@ -234,8 +244,7 @@ SSL *tls_connect(const struct tls_peer *peer)
         return NULL;
     }
     SSL_set_verify(ssl, peer->skip_verify ? SSL_VERIFY_NONE : SSL_VERIFY_PEER, NULL);
-    SSL_set_connect_state(ssl);
-    return ssl;
+    return in_role(ssl, SSL_set_connect_state);
 }
 
 bool tls_is_established(const SSL *ssl)
