@@ -109,7 +109,8 @@ def test_time_to_first_byte_ends_at_the_head(gateway, redis, start_sandbox):
     exchange.end()
     request.read_body()
     seen = nonzero(gateway, "time_to_first_byte_seconds_")
-    assert seen.pop("count") == 1 and 0.19 < (waited := seen.pop("sum")) <= elapsed
+    count, waited = seen.pop("count"), seen.pop("sum")
+    assert count == 1 and 0.19 < waited <= elapsed
     bounds = [float(bound) for bound in re.findall(r'le="(.+)"', exposition(gateway))]
     assert [float(series[10:-1]) for series in seen] == [each for each in bounds if each >= waited]
 

@@ -159,7 +159,9 @@ def test_a_real_library_on_both_sides(gateway, redis, authority, scheme):
                                       sock=socket.create_connection(("127.0.0.1", port)),
                                       **(tls if scheme == "wss" else {})) as peer:
             assert peer.subprotocol == "chat"
-            assert [extension.name for extension in peer.extensions] == ["permessage-deflate"]
+            # Before websockets 14, the peer is itself the protocol.
+            extensions = getattr(peer, "protocol", peer).extensions
+            assert [extension.name for extension in extensions] == ["permessage-deflate"]
             for message in "héllo", b"", os.urandom(2_000_000):
                 await peer.send(message)
                 assert await peer.recv() == message

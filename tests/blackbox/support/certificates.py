@@ -13,6 +13,11 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import NameOID
 
+_SIGNS_CERTIFICATES = x509.KeyUsage(
+    digital_signature=False, content_commitment=False, key_encipherment=False,
+    data_encipherment=False, key_agreement=False, key_cert_sign=True, crl_sign=False,
+    encipher_only=False, decipher_only=False)
+
 
 @dataclass(frozen=True)
 class Certificate:
@@ -46,7 +51,8 @@ class Authority:
         self._directory = directory
         self._key = ec.generate_private_key(ec.SECP256R1())
         self._name = _subject("test authority " + secrets.token_hex(4))
-        self.cert = self._sign(self._name, self._key, x509.BasicConstraints(True, None))
+        self.cert = self._sign(self._name, self._key, x509.BasicConstraints(True, None),
+                               _SIGNS_CERTIFICATES)
 
     def issue(self, *names: str) -> Certificate:
         """A certificate for DNS names and IP addresses, good for a server or a client."""
@@ -67,13 +73,19 @@ class Authority:
         return context
 
     def _sign(self, subject: x509.Name, key: ec.EllipticCurvePrivateKey,
-              extension: x509.ExtensionType) -> Path:
+              *extensions: x509.ExtensionType) -> Path:
+        """With what Python 3.13's strict verification asks for."""
         now = datetime.datetime.now(datetime.timezone.utc)
         day = datetime.timedelta(days=1)
         serial = x509.random_serial_number()
-        cert = (x509.CertificateBuilder(self._name, subject, key.public_key(), serial)
-                .not_valid_before(now - day).not_valid_after(now + day)
-                .add_extension(extension, critical=False).sign(self._key, hashes.SHA256()))
+        draft = (x509.CertificateBuilder(self._name, subject, key.public_key(), serial)
+                 .not_valid_before(now - day).not_valid_after(now + day))
+        for extension in (
+            *extensions, x509.SubjectKeyIdentifier.from_public_key(key.public_key()),
+            x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key()),
+        ):
+            draft = draft.add_extension(extension, isinstance(extension, x509.BasicConstraints))
+        cert = draft.sign(self._key, hashes.SHA256())
         path = self._directory / f"{serial:x}.pem"
         path.write_bytes(cert.public_bytes(serialization.Encoding.PEM))
         return path
