@@ -209,18 +209,22 @@ void tls_context_release(SSL_CTX *context)
     SSL_CTX_free(context);
 }
 
+/* An error left in the thread's queue would be blamed on another connection. */
+static SSL *discard(SSL *ssl)
+{
+    SSL_free(ssl);
+    ERR_clear_error();
+    return NULL;
+}
+
 /* Since OpenSSL 3.2, taking a role allocates. A failure shows only in the state, and any further
  * use would crash. */
 static SSL *in_role(SSL *ssl, void (*take_role)(SSL *))
 {
-    if (ssl != NULL) {
-        take_role(ssl);
-        if (SSL_in_before(ssl))
-            return ssl;
-    }
-    SSL_free(ssl);
-    ERR_clear_error();
-    return NULL;
+    if (ssl == NULL)
+        return discard(ssl);
+    take_role(ssl);
+    return SSL_in_before(ssl) ? ssl : discard(ssl);
 }
 
 SSL *tls_accept(SSL_CTX *context)
@@ -239,10 +243,8 @@ SSL *tls_connect(const struct tls_peer *peer)
         (!address_parse_ip(slice_of(peer->server_name), &literal) &&
          !SSL_set_tlsext_host_name(ssl, peer->server_name)) ||
         (peer->protocol != ALPN_NONE &&
-         SSL_set_alpn_protos(ssl, (const unsigned char *)offer.data, (unsigned)offer.size) != 0)) {
-        SSL_free(ssl);
-        return NULL;
-    }
+         SSL_set_alpn_protos(ssl, (const unsigned char *)offer.data, (unsigned)offer.size) != 0))
+        return discard(ssl);
     SSL_set_verify(ssl, peer->skip_verify ? SSL_VERIFY_NONE : SSL_VERIFY_PEER, NULL);
     return in_role(ssl, SSL_set_connect_state);
 }
