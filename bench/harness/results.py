@@ -32,7 +32,9 @@ class Result:
 
     def ratios_to(self, other: "Result") -> list[float]:
         """Round by round: a machine's speed drifts, so only neighbouring runs can be compared."""
-        return [own / theirs for own, theirs in zip(self.values, other.values) if theirs > 0]
+        if any(value <= 0 for value in other.values):
+            return []
+        return [own / theirs for own, theirs in zip(self.values, other.values)]
 
     def ratio_to(self, other: "Result") -> float | None:
         ratios = self.ratios_to(other)
@@ -50,34 +52,34 @@ class RowResult:
         if not results or any(result.error for result in results):
             return None
         ours = None if role is Role.SANDGATE else self.best(Role.SANDGATE)
-        return min(results, key=lambda each: (ours and each.ratio_to(ours)) or each.median)
+        if ours is None or min(ours.values) <= 0:
+            return min(results, key=lambda result: result.median)
+        return min(results, key=lambda result: result.ratio_to(ours))
 
     def ratio_to_best_peer(self, result: Result) -> float | None:
         peer = self.best(Role.PEER)
         return peer.ratio_to(result) if peer else None
 
     @property
-    def _fraction(self) -> tuple[Result, Result] | None:
-        """The two whose ratio is the score."""
+    def _ratios(self) -> list[float]:
+        """One for each round. Their median is the score."""
         ours = self.best(Role.SANDGATE)
         above, below = ((self.best(Role.PEER), ours) if self.row.score is Score.AGAINST_PEERS
                         else (ours, self.best(Role.BASELINE)))
-        return (above, below) if above and below else None
+        return above.ratios_to(below) if above and below else []
 
     @property
     def score(self) -> float | None:
         if self.row.score is Score.ABSOLUTE:
             ours = self.best(Role.SANDGATE)
             return None if ours is None else ours.median
-        fraction = self._fraction
-        return None if fraction is None else fraction[0].ratio_to(fraction[1])
+        ratios = self._ratios
+        return statistics.median(ratios) if ratios else None
 
     @property
     def spread(self) -> tuple[float, float] | None:
         """The lowest and the highest ratio of two runs from the same round, given two rounds."""
-        if (fraction := self._fraction) is None:
-            return None
-        ratios = fraction[0].ratios_to(fraction[1])
+        ratios = self._ratios
         return (min(ratios), max(ratios)) if len(ratios) > 1 else None
 
     @property
